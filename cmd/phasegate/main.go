@@ -1,0 +1,84 @@
+// Command phasegate brings clusters up in phases, and proves readiness between them.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"github.com/phasegate/phasegate/framework/report"
+	"github.com/phasegate/phasegate/internal/assets"
+	"github.com/phasegate/phasegate/internal/cli"
+	"github.com/phasegate/phasegate/internal/version"
+)
+
+func main() { os.Exit(cli.Main(execute)) }
+
+func execute(ctx context.Context, args []string) int {
+	root, started := newRoot(), false
+	root.SetArgs(args)
+	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	command, err := root.ExecuteContextC(ctx)
+	if err != nil && !started {
+		err = cli.Usage(fmt.Errorf("%w\nsee %s --help", err, command.CommandPath()))
+	}
+	cli.Report(err)
+	return cli.ExitCode(ctx, err)
+}
+
+func newRoot() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "phasegate",
+		Short: "Bring Kubernetes clusters up in phases, and prove that each is ready",
+		Long: `phasegate proves readiness by the path that a real request takes, and says why not.
+
+Exit codes: 0 ready; 1 not ready in time, or a phase failed; 2 bad usage or input;
+3 broken; 4 access still denied at the deadline; 128+n after a signal.`,
+		Version: version.String(), SilenceUsage: true, SilenceErrors: true,
+	}
+	root.AddCommand(
+		runCommand(), upCommand(), downCommand(),
+		waitCommand(), checkCommand(), applyCommand(), lintCommand(),
+		holdCommand(true), holdCommand(false), superviseCommand(),
+		assetsCommand(), versionCommand(),
+	)
+	return root
+}
+
+// withTerminal shows the work's events, and has cleared the live line by the time that it returns.
+func withTerminal(work func(report.Sink) error) error {
+	terminal := report.NewTerminal(os.Stdout, os.Stderr)
+	defer terminal.Close()
+	return work(terminal.Emit)
+}
+
+func versionCommand() *cobra.Command {
+	return &cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, Run: func(*cobra.Command, []string) {
+		fmt.Printf("phasegate %s (%s, %s/%s)\n", version.String(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	}}
+}
+
+func assetsCommand() *cobra.Command {
+	var wanted string
+	command := &cobra.Command{
+		Use: "assets", Short: "Print the folder of the local provider's programs and kubectl, fetching them if need be", Args: cobra.NoArgs,
+		Example: `  export PATH="$(phasegate assets):$PATH"`,
+		RunE: func(command *cobra.Command, _ []string) error {
+			parsed, err := assets.ParseVersion(wanted)
+			if err != nil {
+				return cli.Usage(err)
+			}
+			dir, err := assets.Find(command.Context(), parsed, func(line string) { fmt.Fprintln(os.Stderr, line) })
+			if err == nil {
+				fmt.Println(dir)
+			}
+			return err
+		},
+	}
+	command.Flags().StringVar(&wanted, "kubernetes-version", "", "the version of Kubernetes (default whatever is installed, or "+assets.DefaultVersion+")")
+	return command
+}

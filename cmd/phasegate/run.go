@@ -1,0 +1,166 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/phasegate/phasegate/framework/report"
+	"github.com/phasegate/phasegate/internal/cli"
+	"github.com/phasegate/phasegate/internal/job"
+	"github.com/phasegate/phasegate/internal/localcluster"
+	"github.com/phasegate/phasegate/internal/providers"
+	"github.com/phasegate/phasegate/internal/text"
+)
+
+func defaultRunDir() string { return cmp.Or(os.Getenv(job.RunDirVariable), ".phasegate") }
+
+const runDirUsage = "the folder for the cluster's journal and kubeconfig"
+
+// bringUp is what run and up share.
+type bringUp struct {
+	flags             cli.JobFlags
+	runDir, artifacts string
+}
+
+func (b *bringUp) addFlags(command *cobra.Command, runDir, usage string) {
+	command.Args = cobra.MaximumNArgs(1)
+	command.Flags().SortFlags = false
+	command.Flags().StringVar(&b.runDir, "run-dir", runDir, usage)
+	command.Flags().StringVar(&b.artifacts, "artifacts", cli.DefaultArtifacts(), "the folder for reports and logs")
+	b.flags.Add(command.Flags())
+	_ = command.RegisterFlagCompletionFunc("provider", cobra.FixedCompletions(providers.All.Names(), cobra.ShellCompDirectiveNoFileComp))
+}
+
+// do brings the cluster up, and then calls finish with how that went.
+func (b *bringUp) do(ctx context.Context, args []string, finish func(*job.Job, error) error) error {
+	options, err := b.flags.Options()
+	if err != nil {
+		return cli.Usage(err)
+	}
+	options.RunDir, options.Artifacts, options.Plan = b.runDir, b.artifacts, strings.Join(args, "")
+	var opened *job.Job
+	began := time.Now()
+	err = withTerminal(func(events report.Sink) (err error) {
+		options.Events = events
+		if opened, err = cli.UntilDone(ctx, func() (*job.Job, error) { return job.Open(ctx, options) }); err != nil {
+			opened = nil
+			return cli.Usage(err)
+		}
+		err = opened.Up(ctx)
+		opened.Collect(ctx, err != nil, cli.CollectLimit(ctx.Err() != nil))
+		err = errors.Join(err, finish(opened, err))
+		return errors.Join(err, opened.Close(err))
+	})
+	if opened == nil {
+		return err
+	}
+	return conclude(err, "passed", "failed", began, opened.Proofs())
+}
+
+// conclude prints any error, and then the line that counts the proofs, so that it comes last.
+func conclude(err error, good, bad string, began time.Time, proofs report.Proofs) error {
+	if err == nil {
+		fmt.Printf("%s in %s: %s\n", good, text.Duration(time.Since(began)), proofs)
+		return nil
+	}
+	cli.Report(err)
+	fmt.Printf("%s after %s: %s\n", bad, text.Duration(time.Since(began)), proofs)
+	return &cli.ExitError{Code: cli.ExitCode(context.Background(), err)}
+}
+
+func runCommand() *cobra.Command {
+	var b bringUp
+	var keep bool
+	command := &cobra.Command{
+		Use: "run [PLAN]", Short: "Bring a cluster up, run a plan on it, save the logs and take it down",
+		Example: "  phasegate run plan.yaml\n  phasegate run -f crds.yaml -f operator.yaml --nodes 3",
+		RunE: func(command *cobra.Command, args []string) error {
+			temporary := b.runDir == ""
+			if temporary {
+				b.runDir = filepath.Join(os.TempDir(), "phasegate-run-"+strings.ToLower(rand.Text()[:10]))
+				defer removeIfEmptied(b.runDir)
+			}
+			if !keep {
+				localcluster.DefaultHosting = localcluster.Tethered
+			}
+			return b.do(command.Context(), args, func(opened *job.Job, failure error) error {
+				if failure != nil && keep && command.Context().Err() == nil {
+					tellHowToUse(opened, b.runDir)
+					return nil
+				}
+				err := opened.Down(command.Context())
+				if err != nil {
+					return fmt.Errorf("%w\nto try again: phasegate down --run-dir %s", err, text.ShellWord(b.runDir))
+				}
+				return nil
+			})
+		},
+	}
+	b.addFlags(command, "", runDirUsage+" (default a temporary one)")
+	command.Flags().BoolVar(&keep, "keep-on-failure", false, "leave the cluster up if a phase fails")
+	return command
+}
+
+// removeIfEmptied removes a temporary run directory, unless a cluster still needs it.
+func removeIfEmptied(dir string) {
+	if _, err := job.Peek(providers.All, dir); errors.Is(err, job.ErrNothingThere) {
+		_ = os.RemoveAll(dir) // it holds only logs that have been copied
+	}
+}
+
+func tellHowToUse(opened *job.Job, runDir string) {
+	if _, err := os.Stat(opened.Provider().Kubeconfig()); err == nil {
+		opened.Events().Notef("to use the cluster: export KUBECONFIG=%s", text.ShellWord(opened.Provider().Kubeconfig()))
+	}
+	opened.Events().Notef("to remove it: phasegate down --run-dir %s", text.ShellWord(runDir))
+}
+
+func upCommand() *cobra.Command {
+	var b bringUp
+	command := &cobra.Command{
+		Use: "up [PLAN]", Short: "Bring a cluster up and leave it running; run it again to resume",
+		Example: "  phasegate up --until control-plane\n  phasegate up",
+		RunE: func(command *cobra.Command, args []string) error {
+			return b.do(command.Context(), args, func(opened *job.Job, _ error) error {
+				tellHowToUse(opened, b.runDir)
+				return nil
+			})
+		},
+	}
+	b.addFlags(command, defaultRunDir(), runDirUsage)
+	return command
+}
+
+func downCommand() *cobra.Command {
+	options := job.Options{Providers: providers.All}
+	command := &cobra.Command{
+		Use: "down", Short: "Take down the cluster of a run directory", Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			return withTerminal(func(events report.Sink) error {
+				options.Events = events
+				opened, err := job.Reopen(options)
+				if errors.Is(err, job.ErrNothingThere) {
+					events.Notef("nothing is up in %s", options.RunDir)
+					return nil
+				} else if err != nil {
+					return cli.Usage(err)
+				}
+				opened.Collect(command.Context(), false, cli.CollectLimit(false))
+				err = opened.Down(command.Context())
+				return errors.Join(err, opened.Close(err))
+			})
+		},
+	}
+	command.Flags().StringVar(&options.RunDir, "run-dir", defaultRunDir(), runDirUsage)
+	command.Flags().StringVar(&options.Artifacts, "artifacts", "", "save the cluster's logs in this folder first")
+	return command
+}

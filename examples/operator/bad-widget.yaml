@@ -1,0 +1,4 @@
+apiVersion: example.test/v1
+kind: Widget
+metadata: {name: huge}
+spec: {size: 99}

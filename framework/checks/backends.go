@@ -1,0 +1,124 @@
+package checks
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/internal/kube"
+	"github.com/phasegate/phasegate/internal/mark"
+	"github.com/phasegate/phasegate/internal/probe"
+	"github.com/phasegate/phasegate/internal/text"
+)
+
+// backends are the pods that an apiserver's calls to a Service can land on.
+// The zero value stands for a webhook that is called by URL.
+type backends struct {
+	call probe.Call
+	pods []backend
+	// draining is set while an old pod may still hold the apiserver's open connection.
+	draining bool
+	standIn  bool
+	// gap is why there may be more backends than these.
+	gap string
+}
+
+type backend struct {
+	pod  *corev1.Pod
+	port int32
+}
+
+// findBackends requires the Service to exist and every pod behind it to be ready. The caller is the object that names the Service.
+func findBackends(ctx context.Context, view *kube.View, caller metav1.Object, call probe.Call, servicePort *int32) (backends, error) {
+	found := backends{call: call, standIn: mark.Lists(caller, mark.StandIn, call.Namespace, call.Service)}
+	name := kube.Services.Name(call.Namespace, call.Service)
+	unseen := func(err error) (backends, error) {
+		found.gap, err = gapOf("the pods behind "+name+" were not seen", err)
+		return found, err
+	}
+	service, err := fetch[corev1.Service](ctx, view, kube.Services.In(call.Namespace), call.Service)
+	if err != nil {
+		return unseen(err)
+	}
+	if service.Spec.Type == corev1.ServiceTypeExternalName {
+		return found, nil
+	}
+	number := int32(443)
+	if servicePort != nil {
+		number = *servicePort
+	}
+	i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == number })
+	if i < 0 {
+		return found, notYet("%s has no port %d", name, number)
+	}
+	behind, err := readEndpoints(ctx, view, service)
+	if isNotReady(err) {
+		return found, notYet("%s", because(name, err.Error()))
+	} else if err != nil {
+		return unseen(err)
+	}
+	found.draining = behind.draining
+	// A stand-in can answer a moment before its mark is written, so a simulated pod counts as one unless marked otherwise.
+	if slices.ContainsFunc(behind.pods, mark.IsSimulatedPod) && !mark.Lists(caller, mark.Backend, call.Namespace, call.Service) {
+		found.standIn = true
+	}
+	for _, pod := range behind.pods {
+		if port, ok := kube.TargetPort(pod, service.Spec.Ports[i]); ok {
+			found.pods = append(found.pods, backend{pod, port})
+		}
+	}
+	switch {
+	case len(behind.pods) > 0 && len(found.pods) == 0:
+		return found, notYet("%s: no pod has a port named %s", name, service.Spec.Ports[i].TargetPort.StrVal)
+	case behind.foreign > 0 && behind.foreign+len(found.pods) > 1:
+		found.gap = fmt.Sprintf("%s of %s are not pods and cannot be asked", text.Count(behind.foreign, "endpoint"), name)
+	}
+	return found, nil
+}
+
+// ask has every pod answer for itself. It returns why some could not be asked, if so.
+func (b backends) ask(ctx context.Context, view *kube.View) (gap string, err error) {
+	errs := make([]error, len(b.pods))
+	var asked sync.WaitGroup
+	for i, one := range b.pods {
+		asked.Go(func() { errs[i] = b.call.Ask(ctx, view, one.pod, one.port) })
+	}
+	asked.Wait()
+	for i, err := range errs {
+		pod := kube.Pods.Name(b.call.Namespace, b.pods[i].pod.Name)
+		if probe.IsUnasked(err) {
+			gap = fmt.Sprintf("%s could not be asked directly: %v", pod, err)
+		} else if err != nil {
+			return "", notYet("%s", because(kube.Services.Name(b.call.Namespace, b.call.Service), fmt.Sprintf("%s is Ready, but %v", pod, err)))
+		}
+	}
+	return gap, nil
+}
+
+// complete extends an observation that holds to every backend. The apiserver
+// keeps its connection open, so a call through it proves only one.
+func (b backends) complete(ctx context.Context, view *kube.View, observation gate.Observation, calledThrough bool) (gate.Observation, error) {
+	if len(b.pods) > 1 || (len(b.pods) == 1 && (b.draining || !calledThrough)) {
+		gap, err := b.ask(ctx, view)
+		if err != nil {
+			return none, err
+		}
+		if observation = observation.Weakened(gate.Partial, gap); gap == "" {
+			did := "answered directly, with a certificate that the caBundle verifies"
+			if b.call.Review == nil {
+				did = "served a certificate that the caBundle verifies"
+			}
+			observation = observation.With(text.Count(len(b.pods), "pod") + " " + did)
+		}
+	}
+	observation = observation.Weakened(gate.Partial, b.gap)
+	if b.standIn {
+		observation = observation.Weakened(gate.Simulated, "a stand-in answers for "+kube.Services.Name(b.call.Namespace, b.call.Service))
+	}
+	return observation, nil
+}

@@ -1,0 +1,124 @@
+package checks
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apiserver/pkg/admission"
+
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/internal/kube"
+	"github.com/phasegate/phasegate/internal/probe"
+)
+
+// conversionTimeout is the apiserver's limit for a conversion call.
+const conversionTimeout = 30 * time.Second
+
+// withConversion forces a conversion of each version that is not the stored one. An empty list converts nothing.
+func (s *scope) withConversion(ctx context.Context, view *kube.View, crd *definition, resources []kube.Resource, served gate.Observation) (gate.Observation, error) {
+	conversion := crd.Spec.Conversion
+	stored := kube.StoredVersion(crd)
+	converted := slices.DeleteFunc(slices.Clone(resources), func(r kube.Resource) bool { return r == stored })
+	if conversion == nil || conversion.Webhook == nil || conversion.Webhook.ClientConfig == nil || len(converted) == 0 {
+		return served, nil
+	}
+	client := conversion.Webhook.ClientConfig
+	behind := backends{}
+	if service := client.Service; service != nil {
+		var err error
+		call := probe.Call{Namespace: service.Namespace, Service: service.Name, Path: orEmpty(service.Path), CABundle: client.CABundle, Timeout: conversionTimeout}
+		if behind, err = findBackends(ctx, view, crd, call, service.Port); err != nil {
+			return none, wrapNotReady("its conversion webhook", err)
+		}
+	}
+	replicas, err := view.Replicas(ctx)
+	if err != nil {
+		return none, err
+	}
+	finder := &probe.Finder{View: view, Namespace: s.Namespace, Examples: s.Examples}
+	var forced *probe.Request
+	gap := ""
+	for _, resource := range converted {
+		for _, replica := range replicas.Reached {
+			request, why, err := forceConversion(ctx, view, replica, conversionProbes(ctx, finder, resource))
+			if err != nil {
+				return none, err
+			} else if request == nil {
+				gap = "no conversion of " + resource.Version + " could be forced: " + why
+				continue
+			}
+			forced = request
+			served = served.With(replica.Name + ": a " + request.String() + " was converted to " + stored.Version + " and back")
+		}
+	}
+	if probe.IsOutage(finder.Obstacle) && gap != "" {
+		return none, finder.Obstacle
+	}
+	if forced != nil {
+		if behind.call.Review, err = probe.ConversionReview(conversion.Webhook.ConversionReviewVersions, forced, stored.APIVersion()); err != nil {
+			return none, err
+		}
+	}
+	if gap == "" {
+		served.Reason += ", with conversion"
+	}
+	served, err = behind.complete(ctx, view, served.Weakened(gate.Partial, gap), gap == "")
+	return served, wrapNotReady("its conversion webhook", err)
+}
+
+func conversionProbes(ctx context.Context, finder *probe.Finder, resource kube.Resource) iter.Seq[*probe.Request] {
+	return func(yield func(*probe.Request) bool) {
+		for request := range finder.Creates(ctx, resource, labels.Everything(), labels.Everything()) {
+			if !yield(request) {
+				return
+			}
+		}
+		for _, object := range finder.Live(ctx, resource, labels.Everything()) {
+			if !yield(&probe.Request{Resource: resource, Operation: admission.Update, Object: object}) {
+				return
+			}
+		}
+	}
+}
+
+// forceConversion returns the dry run that came back converted, or else why none did.
+func forceConversion(ctx context.Context, view *kube.View, replica *kube.Replica, probes iter.Seq[*probe.Request]) (*probe.Request, string, error) {
+	var failure, refusal string
+	for request := range probes {
+		switch answer := probe.Send(ctx, view, replica, request); {
+		case answer.Object != nil:
+			return request, "", nil
+		case answer.Kind == probe.NoAnswer:
+			return nil, "", answer.Err
+		case answer.Unreachable():
+			return nil, "", notYet("a conversion cannot be made: %s", answer)
+		case answer.Kind == probe.ConversionFailed, answer.Kind == probe.CallFailed:
+			failure = cmp.Or(failure, answer.String()) // it may only dislike this object
+		case answer.Err != nil:
+			refusal = cmp.Or(refusal, answer.String())
+		}
+	}
+	if failure != "" {
+		return nil, "", notYet("a conversion cannot be made: %s", failure)
+	}
+	return nil, cmp.Or(strings.TrimSpace(refusal), "no valid object was found"), nil
+}
+
+func wrapNotReady(subject string, err error) error {
+	if isNotReady(err) {
+		return notYet("%s", because(subject+" is not ready", err.Error()))
+	}
+	return err
+}
+
+func orEmpty(text *string) string {
+	if text == nil {
+		return ""
+	}
+	return *text
+}

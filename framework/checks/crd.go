@@ -1,0 +1,167 @@
+package checks
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/internal/kube"
+	"github.com/phasegate/phasegate/internal/probe"
+	"github.com/phasegate/phasegate/internal/sample"
+)
+
+type definition = apiextensionsv1.CustomResourceDefinition
+
+// CRD holds when every replica serves every version of the CRD, and its conversion webhook converts.
+func CRD(name string) gate.Check { return defaults().crd(name, "") }
+
+// CRDVersion is CRD for one version, which needs no conversion webhook if it is the stored one.
+func CRDVersion(name, version string) gate.Check { return defaults().crd(name, version) }
+
+func (s *scope) crd(name, onlyVersion string) gate.Check {
+	checkName := kube.CRDs.Name("", name)
+	if onlyVersion != "" {
+		checkName = "crdversion/" + name + "/" + onlyVersion
+	}
+	return newCheck(checkName, "every apiserver to serve it", func(ctx context.Context, view *kube.View) (gate.Observation, error) {
+		crd, err := fetch[definition](ctx, view, kube.CRDs.All(), name)
+		if err != nil {
+			return none, err
+		}
+		if verdict := judgeEstablished(crd); verdict.State != gate.Holds {
+			return verdict, nil
+		}
+		resources, names := servedVersions(crd, onlyVersion)
+		if len(resources) == 0 && onlyVersion != "" {
+			return gate.Failed("it does not serve %s", onlyVersion), nil
+		} else if len(resources) == 0 {
+			return gate.Proven("established; it serves no version"), nil
+		}
+		claim := fmt.Sprintf("%s served as of resourceVersion %s", strings.Join(names, ", "), crd.ResourceVersion)
+		served, err := onEachReplica(ctx, view, claim, func(replica *kube.Replica) (proof, error) {
+			return s.proveServed(ctx, view, replica, crd, resources)
+		})
+		if err != nil {
+			return none, err
+		}
+		return s.withConversion(ctx, view, crd, resources, served)
+	})
+}
+
+func judgeEstablished(crd *definition) gate.Observation {
+	established := false
+	for _, condition := range crd.Status.Conditions {
+		switch {
+		case condition.Type == apiextensionsv1.NamesAccepted && condition.Status == apiextensionsv1.ConditionFalse:
+			return gate.Failed("its names conflict with another CRD's: %s", explain(condition.Reason, condition.Message))
+		case condition.Type == apiextensionsv1.Established:
+			established = condition.Status == apiextensionsv1.ConditionTrue
+		}
+	}
+	if !established {
+		return gate.NotYet("not Established")
+	}
+	return gate.Proven("established")
+}
+
+func servedVersions(crd *definition, only string) (resources []kube.Resource, names []string) {
+	for _, version := range crd.Spec.Versions {
+		if version.Served && (only == "" || version.Name == only) {
+			resources, names = append(resources, kube.ResourceOf(crd, version.Name)), append(names, version.Name)
+		}
+	}
+	return resources, names
+}
+
+// proveServed asks in every way that a client does, because each answer is kept by a different controller.
+func (s *scope) proveServed(ctx context.Context, view *kube.View, replica *kube.Replica, crd *definition, resources []kube.Resource) (proof, error) {
+	catalog, err := view.Groups(ctx, replica.Client)
+	if err != nil {
+		return proof{}, err
+	}
+	shown := proof{evidence: "in aggregated and per-group discovery, and listed, at resourceVersion " + crd.ResourceVersion}
+	for _, resource := range resources {
+		if err := inDiscovery(ctx, view, replica, catalog, resource); err != nil {
+			return proof{}, err
+		}
+		gap, err := s.answersRequests(ctx, view, replica, crd, resource)
+		if err != nil {
+			return proof{}, err
+		} else if gap != "" {
+			shown = proof{evidence: "in aggregated and per-group discovery", gap: gap}
+		}
+	}
+	view.Doing("a read of the CRD at resourceVersion " + crd.ResourceVersion)
+	err = replica.Knows(ctx, kube.CRDs, crd)
+	if errors.Is(err, kube.ErrBehind) {
+		return proof{}, notYet("it still has an older definition: it %w", err)
+	} else if kube.LacksRight(err) {
+		shown.gap, err = gapOf("an older definition was not ruled out", err)
+	}
+	return shown, err
+}
+
+func inDiscovery(ctx context.Context, view *kube.View, replica *kube.Replica, catalog kube.Catalog, resource kube.Resource) error {
+	if !catalog.Has(resource) {
+		return notYet("Established, but %s is not in aggregated discovery", resource.Version)
+	}
+	listed, err := view.GroupVersion(ctx, replica.Client, resource.GVK().GroupVersion())
+	if err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
+	if err != nil || !slices.ContainsFunc(listed.APIResources, func(r metav1.APIResource) bool { return r.Name == resource.Plural }) {
+		return notYet("Established, but /apis/%s does not list %s", resource.APIVersion(), resource.Plural)
+	}
+	return nil
+}
+
+var unknownField = regexp.MustCompile(`unknown field "[^"]+"`)
+
+func (s *scope) answersRequests(ctx context.Context, view *kube.View, replica *kube.Replica, crd *definition, resource kube.Resource) (gap string, err error) {
+	view.Doing("a list of " + resource.Plural)
+	// With a limit, a new CRD's first list is not turned away with a 429.
+	list := kube.Request{Path: resource.Path(""), Query: url.Values{"limit": {"1"}}}
+	_, err = replica.Do(ctx, list)
+	if kube.LacksRight(err) && resource.Namespaced {
+		list.Path = resource.Path(s.Namespace)
+		_, err = replica.Do(ctx, list)
+	}
+	if kube.Answered(err) && !kube.IsDenied(err) {
+		return "", notYet("Established, but a list of %s fails: %s", resource.Version, probe.Answer{Err: err})
+	}
+	schema := probe.SchemaOf(crd, resource.Version)
+	if err != nil || crd.Generation == 1 || schema == nil {
+		return gapOf("no request was made", err)
+	}
+	// Under an older schema, a new field would be pruned without an error. An
+	// update of an absent object is decoded and then refused, before any admission.
+	object := sample.EveryField(schema)
+	object["apiVersion"], object["kind"] = resource.APIVersion(), resource.Kind
+	object["metadata"] = metav1.ObjectMeta{Name: probe.Name, ResourceVersion: "1"}
+	body, err := json.Marshal(object)
+	if err != nil {
+		return "", err
+	}
+	_, err = replica.Do(ctx, kube.Request{
+		Method: http.MethodPut, Path: resource.Path(s.Namespace, probe.Name), Body: body,
+		Query: url.Values{"dryRun": {metav1.DryRunAll}, "fieldValidation": {metav1.FieldValidationStrict}},
+	})
+	switch {
+	case err != nil && unknownField.MatchString(err.Error()):
+		return "", notYet("Established, but %s is served with an older schema: %s", resource.Version, unknownField.FindString(err.Error()))
+	case apierrors.IsNotFound(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err):
+		return "", nil
+	}
+	return gapOf("the current schema was not tried", err)
+}

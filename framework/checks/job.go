@@ -1,0 +1,78 @@
+package checks
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/internal/kube"
+	"github.com/phasegate/phasegate/internal/mark"
+)
+
+// jobCheck takes a Job that deletes itself as done once it has gone.
+func jobCheck(namespace, name string, deletesItself bool) gate.Check {
+	return newCheck(kube.Jobs.Name(namespace, name), "it to complete", func(ctx context.Context, view *kube.View) (gate.Observation, error) {
+		object, err := view.Object(ctx, kube.Jobs.In(namespace), name)
+		gone := apierrors.IsNotFound(err)
+		unseen := gate.Proven("gone").Weakened(gate.Partial, "it deletes itself when it ends, and its outcome was not seen")
+		if gone {
+			object = view.DeletedJob(namespace, name)
+		}
+		switch {
+		case gone && object == nil && deletesItself:
+			return unseen, nil
+		case object == nil:
+			return none, err
+		}
+		job, err := kube.As[batchv1.Job](object)
+		if err != nil {
+			return none, err
+		}
+		selfDeleting := job.Spec.TTLSecondsAfterFinished != nil
+		verdict := judgeJob(job)
+		switch {
+		case !selfDeleting && (gone || job.DeletionTimestamp != nil):
+			return gate.NotYet("it was deleted"), nil
+		case verdict.State == gate.Pending && gone:
+			return gate.NotYet("it was deleted before it ended"), nil
+		}
+		pods, _ := ownedPods(ctx, view, job, job.Spec.Selector) // they only explain the Job's own verdict
+		if verdict.State != gate.Holds {
+			verdict.Reason = because(verdict.Reason, cmp.Or(firstPodTrouble(ctx, view, pods), lastWarning(ctx, view, job)))
+			return verdict, nil
+		}
+		if len(pods) == 0 {
+			nodes, _ := kube.List[corev1.Node](ctx, view, kube.Nodes.All().Metadata(), nil) // whoever simulates nodes may read them
+			if slices.ContainsFunc(nodes, mark.IsSimulatedNode) {
+				return verdict.Weakened(gate.Simulated, "nodes are simulated"), nil
+			}
+		}
+		return withPodProof(verdict, pods), nil
+	})
+}
+
+func judgeJob(job *batchv1.Job) gate.Observation {
+	for _, condition := range job.Status.Conditions {
+		if condition.Status != corev1.ConditionTrue {
+			continue
+		}
+		switch condition.Type {
+		case batchv1.JobComplete:
+			return gate.Proven("complete")
+		case batchv1.JobFailed, batchv1.JobFailureTarget:
+			return gate.Failed("%s", explain("failed", condition.Reason, condition.Message))
+		default:
+		}
+	}
+	if job.Spec.Suspend != nil && *job.Spec.Suspend {
+		return gate.NotYet("suspended; if it is meant to be, add %s", ignoreHint(kube.Jobs, job.Name))
+	}
+	status := job.Status
+	return gate.NotYet("%s", fmt.Sprintf("not complete: %d active, %d succeeded, %d failed", status.Active, status.Succeeded, status.Failed))
+}

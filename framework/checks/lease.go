@@ -1,0 +1,90 @@
+package checks
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/internal/kube"
+)
+
+// Running holds once the leader-election Lease has been seen to be renewed. A
+// holder and a recent time prove nothing: both outlast a controller that has died.
+func Running(namespace, lease string) gate.Check { return leaseCheck(namespace, lease, forRunning) }
+
+// Stopped holds when the Lease is released, or has been watched for its whole duration without a renewal.
+func Stopped(namespace, lease string) gate.Check { return leaseCheck(namespace, lease, forStopped) }
+
+// leaseHistory is what a gate has seen of a Lease, by our own clock, since the holder's may differ.
+type leaseHistory struct {
+	sync.Mutex
+	// renewal is the Lease's own stamp, and changedAt when we first saw it.
+	renewal, changedAt time.Time
+	renewed            bool
+}
+
+const (
+	defaultLeaseDuration = 15 * time.Second
+	leasePoll            = 100 * time.Millisecond
+)
+
+func leaseCheck(namespace, name, wanted string) gate.Check {
+	return newCheck(kube.Leases.Name(namespace, name)+" for "+wanted, "its controller to be "+wanted, func(ctx context.Context, view *kube.View) (gate.Observation, error) {
+		type key struct{ namespace, name string }
+		history := kube.Local(view, key{namespace, name}, func(context.Context) *leaseHistory { return &leaseHistory{} })
+		lease, err := kube.Get[coordinationv1.Lease](ctx, view, kube.Leases.In(namespace), name)
+		for {
+			if apierrors.IsNotFound(err) {
+				history.see(&coordinationv1.Lease{}) // so that its creation counts as a renewal
+			}
+			if err != nil {
+				return none, err
+			}
+			state, reason, expiresIn := history.see(lease)
+			if state != "" || view.Following() {
+				if expiresIn > 0 {
+					view.WakeAfter(expiresIn)
+				}
+				if state == wanted {
+					return gate.Proven("%s", reason), nil
+				}
+				return gate.NotYet("%s", reason), nil
+			}
+			// A single look has no later one to compare with, so it has to last until it can tell.
+			view.Doing("a renewal")
+			kube.Pause(ctx, leasePoll)
+			lease, err = kube.Call[coordinationv1.Lease](ctx, view.Client(), kube.Request{Path: kube.Leases.Path(namespace, name)})
+		}
+	})
+}
+
+// see returns forRunning, forStopped or, while it cannot tell, nothing.
+func (h *leaseHistory) see(lease *coordinationv1.Lease) (state, reason string, expiresIn time.Duration) {
+	h.Lock()
+	defer h.Unlock()
+	var renewal time.Time
+	if lease.Spec.RenewTime != nil {
+		renewal = lease.Spec.RenewTime.Time
+	}
+	if first := h.changedAt.IsZero(); first || !renewal.Equal(h.renewal) {
+		h.renewal, h.changedAt, h.renewed = renewal, time.Now(), !first
+	}
+	duration := defaultLeaseDuration
+	if seconds := lease.Spec.LeaseDurationSeconds; seconds != nil {
+		duration = time.Duration(*seconds) * time.Second
+	}
+	holder, expiresIn := orEmpty(lease.Spec.HolderIdentity), duration-time.Since(h.changedAt)
+	switch {
+	case holder == "":
+		return forStopped, "nobody holds it", 0
+	case expiresIn <= 0:
+		return forStopped, "its holder has not renewed it for " + duration.String(), 0
+	case h.renewed:
+		return forRunning, "its holder is renewing it", expiresIn
+	}
+	return "", "it is held, but no renewal has been seen, and it has not run out", expiresIn
+}

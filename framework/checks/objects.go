@@ -1,0 +1,183 @@
+package checks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
+
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/internal/kube"
+	"github.com/phasegate/phasegate/internal/probe"
+)
+
+// Objects returns the checks for the objects of a manifest, and for any webhook that points at its Services.
+func Objects(objects []*unstructured.Unstructured, options Options) ([]gate.Check, error) {
+	s, err := options.parse()
+	if err != nil {
+		return nil, err
+	}
+	found := s.objects(objects)
+	if len(found) == 0 {
+		return nil, errors.New("no object matches the selector " + options.Selector)
+	}
+	return found, nil
+}
+
+func (s *scope) objects(objects []*unstructured.Unstructured) []gate.Check {
+	withExamples := *s
+	withExamples.Examples = slices.Concat(s.Examples, objects)
+	var found []gate.Check
+	var services []string
+	for _, object := range objects {
+		if !s.selector.Matches(labels.Set(object.GetLabels())) {
+			continue
+		}
+		namespace := cmp.Or(object.GetNamespace(), s.Namespace)
+		found = append(found, withExamples.manifestObject(object, namespace))
+		if object.GroupVersionKind() == kube.Services.GVK() {
+			services = append(services, path.Join(namespace, object.GetName()))
+		}
+	}
+	allIgnored := s.ignoresKind(func(word string) bool { return len(webhookResources(word)) == len(probe.Resources) })
+	if len(services) > 0 && len(s.For) == 0 && !allIgnored {
+		found = append(found, withExamples.webhooksBehind(services, mayRegisterWebhooks(objects)))
+	}
+	return found
+}
+
+// manifestObject stands for the object's own check, which cannot be chosen until its kind is served.
+func (s *scope) manifestObject(object *unstructured.Unstructured, namespace string) gate.Check {
+	kind, name := object.GroupVersionKind(), object.GetName()
+	_, deletesItself, _ := unstructured.NestedFieldNoCopy(object.Object, "spec", "ttlSecondsAfterFinished")
+	label := fmt.Sprintf("%s %s in %s%s", kind.GroupKind(), name, namespace, s.forSuffix())
+	return newCheck(label, "its kind to be served", func(ctx context.Context, view *kube.View) (gate.Observation, error) {
+		if s.ignoresUnserved(kind, namespace, name) {
+			return gate.Members(), nil
+		}
+		served, err := view.ForKind(ctx, kind)
+		switch {
+		case kube.IsUnknownKind(err) && s.waitsFor(forDelete) && !kube.IsUnanswered(err):
+			return gate.Proven("gone, with its whole kind"), nil
+		case err != nil:
+			return none, err
+		case served.Resource == kube.Jobs && len(s.For) == 0 && !s.ignores(served, namespace, name):
+			return gate.Members(jobCheck(namespace, name, deletesItself)), nil
+		}
+		return gate.Members(s.object(served, namespace, name)...), nil
+	})
+}
+
+// object returns the check for one object, or none if it is ignored.
+func (s *scope) object(served kube.Served, namespace, name string) []gate.Check {
+	namespace = served.In(namespace).Namespace
+	if s.ignores(served, namespace, name) {
+		return nil
+	}
+	return []gate.Check{s.checkFor(served, namespace, name)}
+}
+
+func (s *scope) checkFor(served kube.Served, namespace, name string) gate.Check {
+	resource := served.Resource
+	switch {
+	case s.waitsFor(forRunning), s.waitsFor(forStopped):
+		if resource != kube.Leases {
+			return newCheck(resource.Name(namespace, name), "", func(context.Context, *kube.View) (gate.Observation, error) {
+				return gate.Failed("only a Lease can show that a controller is running or stopped"), nil
+			})
+		}
+		return leaseCheck(namespace, name, s.conditions[0].text)
+	case len(s.For) > 0:
+		return s.conditionCheck(resource, namespace, name)
+	case !kube.IsBuiltIn(resource.Group):
+		return customCheck(served, namespace, name)
+	}
+	switch resource {
+	case kube.Namespaces:
+		return Namespace(name)
+	case kube.Nodes:
+		return nodeCheck(name)
+	case kube.CRDs:
+		return s.crd(name, "")
+	case kube.APIServices:
+		return apiServiceCheck(name)
+	case kube.MutatingWebhooks, kube.ValidatingWebhooks:
+		return s.configurationCheck(resource, name)
+	case kube.Deployments, kube.DaemonSets, kube.StatefulSets, kube.ReplicaSets:
+		return s.workloadCheck(resource, namespace, name)
+	case kube.Jobs:
+		return jobCheck(namespace, name, false)
+	case kube.Pods:
+		return podCheck(namespace, name)
+	case kube.Services:
+		return serviceCheck(namespace, name)
+	case kube.Claims:
+		return claimCheck(namespace, name)
+	case kube.Quotas:
+		return quotaCheck(namespace, name)
+	case kube.ClusterRoles:
+		return clusterRoleCheck(name)
+	case kube.RoleBindings, kube.ClusterBindings:
+		return bindingCheck(resource, namespace, name)
+	}
+	return plainCheck(served, namespace, name)
+}
+
+// plainCheck is for the built-in kinds with no known window, for which kstatus's rules are enough.
+func plainCheck(served kube.Served, namespace, name string) gate.Check {
+	return newCheck(served.Name(namespace, name), "it to exist and be current", func(ctx context.Context, view *kube.View) (gate.Observation, error) {
+		exists := gate.Proven("exists")
+		if served.Group == kube.ValidatingWebhooks.Group {
+			exists = exists.Weakened(gate.Partial, "an admission policy takes effect a moment later, which only an expectation can show")
+		}
+		if !served.HasStatus {
+			_, err := fetch[metav1.PartialObjectMetadata](ctx, view, served.In(namespace).Metadata(), name)
+			return exists, err
+		}
+		fields, err := fetch[kube.Fields](ctx, view, served.In(namespace), name)
+		if err != nil {
+			return none, err
+		}
+		object := (&unstructured.Unstructured{Object: *fields}).DeepCopy()
+		object.SetGroupVersionKind(served.GVK())
+		result, err := kstatus.Compute(object)
+		if err != nil {
+			return none, err
+		} else if result.Status != kstatus.CurrentStatus && served.Kind != "HorizontalPodAutoscaler" { // which dates its status only when it scales
+			return gate.NotYet("%s", result.Message), nil
+		}
+		return exists, nil
+	})
+}
+
+// mayRegisterWebhooks reports whether the manifest serves HTTPS and lets a program create webhook configurations, but has none.
+func mayRegisterWebhooks(objects []*unstructured.Unstructured) bool {
+	mayCreate, servesHTTPS := false, false
+	for _, object := range objects {
+		var role rbacv1.ClusterRole
+		var service corev1.Service
+		switch kind := object.GroupVersionKind(); {
+		case kind == kube.MutatingWebhooks.GVK(), kind == kube.ValidatingWebhooks.GVK():
+			return false
+		case kind == kube.ClusterRoles.GVK() && runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &role) == nil:
+			mayCreate = mayCreate || slices.ContainsFunc(role.Rules, func(rule rbacv1.PolicyRule) bool {
+				return (slices.Contains(rule.Verbs, "create") || slices.Contains(rule.Verbs, rbacv1.VerbAll)) &&
+					slices.ContainsFunc(rule.Resources, func(r string) bool { return strings.HasSuffix(r, "webhookconfigurations") })
+			})
+		case kind == kube.Services.GVK() && runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &service) == nil:
+			servesHTTPS = servesHTTPS || slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.Port%1000 == 443 })
+		}
+	}
+	return mayCreate && servesHTTPS
+}

@@ -1,0 +1,145 @@
+package checks
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/internal/kube"
+	"github.com/phasegate/phasegate/internal/text"
+)
+
+func serviceCheck(namespace, name string) gate.Check {
+	return newCheck(kube.Services.Name(namespace, name), "every pod behind it to be a ready endpoint", func(ctx context.Context, view *kube.View) (gate.Observation, error) {
+		service, err := fetch[corev1.Service](ctx, view, kube.Services.In(namespace), name)
+		if err != nil {
+			return none, err
+		}
+		if service.Spec.Type == corev1.ServiceTypeExternalName {
+			return gate.Proven("exists, as a name for %s", service.Spec.ExternalName), nil
+		}
+		behind, err := readEndpoints(ctx, view, service)
+		if behind.selectsNone {
+			idle, _ := idleWorkload(ctx, view, service) // without that excuse, the Service is just not ready
+			if idle != "" {
+				return gate.Proven("exists").Weakened(gate.Partial, "it has no endpoints, since "+idle+" wants no pods"), nil
+			}
+		}
+		if gap, err := gapOf("its endpoints were not seen", err); err != nil || gap != "" {
+			return gate.Proven("exists").Weakened(gate.Partial, gap), err
+		}
+		ready := len(behind.pods) + behind.foreign
+		if ready == 0 {
+			return gate.Proven("exists").Weakened(gate.Partial, "it has no selector and no endpoints"), nil
+		}
+		return withPodProof(gate.Proven("%s ready", text.Count(ready, "endpoint")), behind.pods), nil
+	})
+}
+
+// endpoints is what stands behind a Service.
+type endpoints struct {
+	pods []*corev1.Pod
+	// foreign counts the ready endpoints that are not pods.
+	foreign     int
+	draining    bool
+	selectsNone bool
+}
+
+// readEndpoints requires every selected pod to be ready, and the EndpointSlices to agree with the pods.
+func readEndpoints(ctx context.Context, view *kube.View, service *corev1.Service) (endpoints, error) {
+	view.Preload(kube.Pods.In(service.Namespace))
+	published, foreign, err := readSlices(ctx, view, service)
+	if err != nil {
+		return endpoints{}, err
+	}
+	behind := endpoints{foreign: foreign}
+	selector, managed := labels.SelectorFromSet(service.Spec.Selector), len(service.Spec.Selector) > 0
+	pods, err := kube.List[corev1.Pod](ctx, view, kube.Pods.In(service.Namespace), selector)
+	if err != nil {
+		return behind, err
+	}
+	for _, pod := range pods {
+		ready, listed := published[pod.Name]
+		delete(published, pod.Name)
+		switch {
+		case !managed && !listed, kube.HasPodEnded(pod) && !ready:
+		case pod.DeletionTimestamp != nil && (!ready || service.Spec.PublishNotReadyAddresses):
+			behind.draining = true
+		case !kube.IsPodReady(pod):
+			return behind, notYet("%s", podTrouble(ctx, view, pod))
+		case !ready && servesAPort(pod, service):
+			return behind, notYet("%s is Ready, but is not an endpoint yet", kube.Pods.Name(pod.Namespace, pod.Name))
+		default:
+			behind.pods = append(behind.pods, pod)
+		}
+	}
+	if !managed {
+		return behind, nil
+	}
+	for _, ready := range published {
+		if ready {
+			return behind, notYet("its endpoints still list a pod that it no longer selects")
+		}
+	}
+	if len(behind.pods) == 0 {
+		behind.selectsNone = true
+		_, cause := idleWorkload(ctx, view, service)
+		return behind, notYet("%s", because("no pod matches its selector "+selector.String(), cause))
+	}
+	if !slices.ContainsFunc(behind.pods, func(pod *corev1.Pod) bool { return servesAPort(pod, service) }) {
+		return behind, notYet("no pod has a port named %s", service.Spec.Ports[0].TargetPort.StrVal)
+	}
+	return behind, nil
+}
+
+func servesAPort(pod *corev1.Pod, service *corev1.Service) bool {
+	return len(service.Spec.Ports) == 0 || slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool {
+		_, ok := kube.TargetPort(pod, port)
+		return ok
+	})
+}
+
+// readSlices returns whether each pod that the slices list is ready there, and how many other endpoints are.
+func readSlices(ctx context.Context, view *kube.View, service *corev1.Service) (pods map[string]bool, foreign int, err error) {
+	owned := labels.SelectorFromSet(labels.Set{discoveryv1.LabelServiceName: service.Name})
+	list, err := kube.List[discoveryv1.EndpointSlice](ctx, view, kube.EndpointSlices.In(service.Namespace), owned)
+	pods = map[string]bool{}
+	for _, slice := range list {
+		for _, endpoint := range slice.Endpoints {
+			ready := endpoint.Conditions.Ready == nil || *endpoint.Conditions.Ready
+			if target := endpoint.TargetRef; target != nil && target.Kind == kube.Pods.Kind {
+				pods[target.Name] = pods[target.Name] || ready
+			} else if ready {
+				foreign++
+			}
+		}
+	}
+	return pods, foreign, err
+}
+
+// idleWorkload looks for the workloads whose pods the Service would select. It
+// names one if none of them wants a pod, and otherwise says what holds them up.
+func idleWorkload(ctx context.Context, view *kube.View, service *corev1.Service) (idle, cause string) {
+	for _, resource := range workloadResources {
+		candidates, _ := kube.List[workload](ctx, view, resource.In(service.Namespace), nil) // only an explanation is lost
+		for _, candidate := range candidates {
+			if !kube.Selects(service, candidate.Spec.Template.Labels) {
+				continue
+			}
+			name := resource.Name(candidate.Namespace, candidate.Name)
+			verdict, err := defaults().judgeWorkload(ctx, view, resource, candidate)
+			if err != nil || verdict.State != gate.Holds || candidate.wanted(resource) > 0 {
+				return "", because(name, verdict.Reason)
+			}
+			idle = name
+		}
+	}
+	if idle != "" {
+		return idle, idle + " wants no pods"
+	}
+	return "", ""
+}

@@ -1,0 +1,156 @@
+package checks
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/internal/kube"
+	"github.com/phasegate/phasegate/internal/probe"
+)
+
+const webhookExpected = "a dry run through every apiserver to reach it"
+
+// Webhook holds when every webhook in the mutating or validating configuration
+// of that name answers a dry run through every replica, whatever its failurePolicy.
+func Webhook(configuration string) gate.Check {
+	return defaults().webhooksNamed(probe.Resources, "webhook", configuration)
+}
+
+// webhooksNamed takes CONFIGURATION or CONFIGURATION/WEBHOOK.
+func (s *scope) webhooksNamed(resources []kube.Resource, word, name string) gate.Check {
+	configuration, only, _ := strings.Cut(name, "/")
+	return newCheck(word+" "+name, webhookExpected, func(ctx context.Context, view *kube.View) (gate.Observation, error) {
+		var hooks []probe.Hook
+		exists := false
+		for _, resource := range resources {
+			found, err := kube.Get[probe.Configuration](ctx, view, resource.All(), configuration)
+			if apierrors.IsNotFound(err) {
+				continue
+			} else if err != nil {
+				return none, err
+			}
+			hooks, exists = append(hooks, probe.HooksOf(resource, found)...), true
+		}
+		hooks = slices.DeleteFunc(hooks, func(hook probe.Hook) bool { return only != "" && hook.GetName() != only })
+		switch {
+		case !exists:
+			return gate.NotYet("no webhook configuration named %s exists", configuration), nil
+		case len(hooks) == 0:
+			return gate.NotYet("configuration %s has no such webhook", configuration), nil
+		}
+		return gate.Members(s.hookChecks(hooks)...), nil
+	})
+}
+
+// configurationCheck is for a configuration in a manifest, which may be empty on purpose.
+func (s *scope) configurationCheck(resource kube.Resource, name string) gate.Check {
+	return newCheck(resource.Name("", name), webhookExpected, func(ctx context.Context, view *kube.View) (gate.Observation, error) {
+		configuration, err := fetch[probe.Configuration](ctx, view, resource.All(), name)
+		if err != nil {
+			return none, err
+		}
+		if len(configuration.Webhooks) == 0 {
+			return gate.Proven("exists").Weakened(gate.Partial, fmt.Sprintf("it has no webhooks; to wait for some, add the target webhook/%s", name)), nil
+		}
+		return gate.Members(s.hookChecks(probe.HooksOf(resource, configuration))...), nil
+	})
+}
+
+func (s *scope) hookChecks(hooks []probe.Hook) []gate.Check {
+	var members []gate.Check
+	for _, hook := range hooks {
+		if !s.ignoresHook(hook) {
+			members = append(members, s.hookCheck(hook))
+		}
+	}
+	return members
+}
+
+// hookCheck uses only the hook's identity, and reads its definition anew each time.
+func (s *scope) hookCheck(identity probe.Hook) gate.Check {
+	return newCheck(identity.ID(), webhookExpected, func(ctx context.Context, view *kube.View) (gate.Observation, error) {
+		configuration, err := fetch[probe.Configuration](ctx, view, identity.Resource.All(), identity.GetConfigurationName())
+		if err != nil {
+			return none, err
+		}
+		for _, hook := range probe.HooksOf(identity.Resource, configuration) {
+			if hook.GetName() == identity.GetName() {
+				return s.proveHook(ctx, view, hook)
+			}
+		}
+		return gate.NotYet("its configuration no longer has it"), nil
+	})
+}
+
+func (s *scope) proveHook(ctx context.Context, view *kube.View, hook probe.Hook) (gate.Observation, error) {
+	behind, err := hookBackends(ctx, view, hook)
+	if err != nil {
+		return none, err
+	}
+	prover, err := s.newHookProver(ctx, view, hook)
+	if err != nil {
+		return none, err
+	}
+	observation, err := onEachReplica(ctx, view, "answered a dry run", func(replica *kube.Replica) (proof, error) {
+		return prover.prove(ctx, replica)
+	})
+	request, real := prover.sample()
+	review, reviewErr := prover.matcher.AdmissionReview(hook, request)
+	if reviewErr != nil {
+		return none, reviewErr
+	}
+	behind.call.Review, behind.call.AnyAnswer = review, !real
+	if isNotReady(err) && hook.FailsOpen() {
+		// The apiserver tells nobody why a call failed open, so ask the far end.
+		if _, cause := behind.ask(ctx, view); cause != nil {
+			return gate.NotYet("%s", because(err.Error(), cause.Error())), nil
+		}
+	}
+	if err != nil {
+		return none, err
+	}
+	return behind.complete(ctx, view, observation, observation.Proof == gate.Full)
+}
+
+func hookBackends(ctx context.Context, view *kube.View, hook probe.Hook) (backends, error) {
+	client := hook.GetClientConfig()
+	if client.Service == nil {
+		return backends{}, nil
+	}
+	call := probe.Call{
+		Namespace: client.Service.Namespace, Service: client.Service.Name, Path: orEmpty(client.Service.Path),
+		CABundle: client.CABundle, Timeout: 10 * time.Second,
+	}
+	if seconds := hook.GetTimeoutSeconds(); seconds != nil {
+		// The way through the apiserver's proxy and back is ours to pay for.
+		call.Timeout = time.Duration(*seconds+2) * time.Second
+	}
+	return findBackends(ctx, view, hook.Configuration, call, client.Service.Port)
+}
+
+// webhooksBehind finds the webhooks that point at a manifest's Services, whoever registered them.
+// mayRegister says that the manifest has none of its own, but gives its programs the right to create some.
+func (s *scope) webhooksBehind(services []string, mayRegister bool) gate.Check {
+	return newCheck("webhooks registered at run time", webhookExpected, func(ctx context.Context, view *kube.View) (gate.Observation, error) {
+		hooks, err := probe.AllHooks(ctx, view)
+		if gap, err := gapOf("none were looked for", err); err != nil || gap != "" {
+			return gate.Proven("unknown").Weakened(gate.Partial, gap), err
+		}
+		hooks = slices.DeleteFunc(hooks, func(hook probe.Hook) bool {
+			service := hook.GetClientConfig().Service
+			return service == nil || !slices.Contains(services, path.Join(service.Namespace, service.Name))
+		})
+		if len(hooks) == 0 && mayRegister {
+			const why = "the manifest grants the right to register webhooks; to wait for one, add the target webhook/CONFIGURATION"
+			return gate.Proven("none so far").Weakened(gate.Partial, why), nil
+		}
+		return gate.Members(s.hookChecks(hooks)...), nil
+	})
+}

@@ -1,0 +1,226 @@
+package checks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"sync"
+
+	"github.com/phasegate/phasegate/internal/kube"
+	"github.com/phasegate/phasegate/internal/probe"
+)
+
+const (
+	// mostProbes bounds one look's search for an object that reaches the webhook.
+	mostProbes = 16
+	// quietRounds is how often a count that other callers disturbed is taken again.
+	quietRounds = 3
+)
+
+// hookProver shows that an apiserver calls one webhook and gets its answer.
+// An accepted dry run does not: no rule may match, or the call may fail open.
+type hookProver struct {
+	*scope
+	view    *kube.View
+	hook    probe.Hook
+	matcher probe.Matcher
+	all     []probe.Hook
+	// ambiguity is why calls counted under the hook's name may not be its own.
+	ambiguity string
+	memory    *probeMemory
+}
+
+// probeMemory keeps the probe that last got as far as a webhook, so that a retry is one request and not a search.
+type probeMemory struct {
+	sync.Mutex
+	request *probe.Request
+}
+
+func (s *scope) newHookProver(ctx context.Context, view *kube.View, hook probe.Hook) (*hookProver, error) {
+	type key struct{ hook string }
+	p := &hookProver{scope: s, view: view, hook: hook, memory: kube.Local(view, key{hook.ID()}, func(context.Context) *probeMemory { return &probeMemory{} })}
+	var err error
+	if p.matcher, err = probe.NewMatcher(ctx, view); err != nil {
+		return nil, err
+	}
+	p.all, err = probe.AllHooks(ctx, view)
+	if p.ambiguity, err = gapOf("another webhook of the same name was not ruled out", err); err != nil {
+		return nil, err
+	}
+	p.all = append(slices.DeleteFunc(p.all, func(other probe.Hook) bool { return other.ID() == hook.ID() }), hook)
+	for _, other := range p.all {
+		if other.ID() != hook.ID() && other.SharesMetricsWith(hook) {
+			p.ambiguity = "the apiserver counts its calls together with those of " + other.ID()
+		}
+	}
+	return p, nil
+}
+
+// sample returns a request to ask the pods with, and whether the apiserver would really send it.
+func (p *hookProver) sample() (*probe.Request, bool) {
+	p.memory.Lock()
+	defer p.memory.Unlock()
+	if p.memory.request == nil {
+		return probe.Placeholder(p.hook), false
+	}
+	return p.memory.request, true
+}
+
+func (p *hookProver) remember(request *probe.Request) {
+	p.memory.Lock()
+	defer p.memory.Unlock()
+	p.memory.request = request
+}
+
+func (p *hookProver) prove(ctx context.Context, replica *kube.Replica) (proof, error) {
+	shown, err := p.search(ctx, replica)
+	if err != nil {
+		return proof{}, err
+	}
+	// The answer may have come from the webhook as it was before an edit.
+	p.view.Doing("a read of its configuration at resourceVersion " + p.hook.Configuration.GetResourceVersion())
+	err = replica.Knows(ctx, p.hook.Resource, p.hook.Configuration)
+	if errors.Is(err, kube.ErrBehind) {
+		return proof{}, notYet("its configuration is not loaded: the apiserver %w", err)
+	}
+	gap, err := gapOf("an older configuration was not ruled out", err)
+	shown.gap = cmp.Or(shown.gap, gap)
+	return shown, err
+}
+
+// attempt is what one probe showed.
+type attempt struct {
+	proof proof
+	// fault is a reason to keep waiting; final says that no other object would get further.
+	fault error
+	final bool
+	// miss is why the probe did not get as far as the webhook.
+	miss string
+}
+
+func (p *hookProver) search(ctx context.Context, replica *kube.Replica) (proof, error) {
+	finder := &probe.Finder{View: p.view, Namespace: p.Namespace, Examples: p.Examples}
+	var fault error
+	var miss string
+	sent := 0
+	for request := range p.candidates(ctx, finder) {
+		tried := p.try(ctx, replica, request)
+		if tried.miss == "" && (tried.fault == nil || tried.final) {
+			p.remember(request)
+			return tried.proof, tried.fault
+		}
+		fault, miss = cmp.Or(fault, tried.fault), cmp.Or(miss, tried.miss)
+		if sent++; sent == mostProbes {
+			break
+		}
+	}
+	switch {
+	case fault != nil:
+		return proof{}, fault
+	case probe.IsOutage(finder.Obstacle):
+		return proof{}, finder.Obstacle
+	case miss == "":
+		miss = finder.Obstacle.Error()
+	}
+	return proof{evidence: "no dry run was shown to reach it", gap: "no safe probe reaches it: " + miss}, nil
+}
+
+// candidates puts off the probes that a namesake would also answer.
+func (p *hookProver) candidates(ctx context.Context, finder *probe.Finder) iter.Seq[*probe.Request] {
+	return func(yield func(*probe.Request) bool) {
+		if last, ok := p.sample(); ok && p.matcher.Matches(ctx, p.hook, last) == probe.Yes && !yield(last) {
+			return
+		}
+		var shared []*probe.Request
+		for request := range finder.For(ctx, p.matcher, p.hook) {
+			if len(p.matcher.Suspects(ctx, p.all, request, probe.Answer{Hook: p.hook.GetName()})) == 1 {
+				if !yield(request) {
+					return
+				}
+			} else if shared = append(shared, request); len(shared) == mostProbes {
+				break
+			}
+		}
+		for _, request := range shared {
+			if !yield(request) {
+				return
+			}
+		}
+	}
+}
+
+func (p *hookProver) try(ctx context.Context, replica *kube.Replica, request *probe.Request) attempt {
+	if !p.hook.FailsOpen() {
+		// A webhook that is down says so here, at a small part of the cost of two scrapes.
+		if tried, decided := p.judgeAnswer(ctx, request, probe.Send(ctx, p.view, replica, request)); decided {
+			return tried
+		}
+	}
+	for round := 1; ; round++ {
+		counted, answer := probe.SendCounted(ctx, p.view, replica, request)
+		if tried, decided := p.judgeAnswer(ctx, request, answer); decided {
+			return tried
+		}
+		sent := fmt.Sprintf("a %s was %s", request, outcome(answer))
+		if counted.Uncounted != nil {
+			return attempt{proof: proof{evidence: sent, gap: "a dry run was accepted, but the call to it could not be counted: " + counted.Uncounted.Error()}}
+		}
+		tally := counted.Tally(ctx, p.matcher, p.hook, p.all, request.Operation)
+		shown := proof{evidence: fmt.Sprintf("%s; its count of answers rose by %d, and of failures by 0", sent, tally.Answers), gap: p.ambiguity}
+		switch {
+		case tally.Failures > 0:
+			return attempt{fault: p.failing()}
+		case tally.Answers < tally.Least:
+			return attempt{fault: notYet("the apiserver does not call it yet: a %s went past it", request)}
+		case tally.Answers <= tally.Most:
+			return attempt{proof: shown}
+		case round == quietRounds:
+			shown.gap = cmp.Or(shown.gap, "it answers and no call failed, but the probe's call cannot be told apart from other callers' traffic")
+			return attempt{proof: shown}
+		}
+	}
+}
+
+func (p *hookProver) failing() error {
+	text := "the apiserver's calls to it fail"
+	if p.hook.FailsOpen() {
+		text += ", and failurePolicy Ignore lets requests through unchecked"
+	}
+	if url := p.hook.GetClientConfig().URL; url != nil {
+		text += " (" + *url + ")"
+	}
+	if p.ambiguity != "" {
+		text += "; " + p.ambiguity
+	}
+	return notYet("%s", text)
+}
+
+func outcome(answer probe.Answer) string {
+	if answer.Kind == probe.Admitted {
+		return "admitted"
+	}
+	return "refused after it was called"
+}
+
+// judgeAnswer decides what can be decided from the apiserver's answer alone.
+func (p *hookProver) judgeAnswer(ctx context.Context, request *probe.Request, answer probe.Answer) (tried attempt, decided bool) {
+	named := answer.Hook == p.hook.GetName()
+	switch {
+	case answer.Kind == probe.NoAnswer:
+		return attempt{fault: answer.Err, final: true}, true
+	case answer.Kind == probe.CallFailed && named:
+		return attempt{fault: notYet("%s", answer), final: answer.Unreachable()}, true
+	case answer.Kind == probe.Denied && named && p.ambiguity == "" && len(p.matcher.Suspects(ctx, p.all, request, answer)) == 1:
+		return attempt{proof: proof{evidence: fmt.Sprintf("it denied a %s, which is an answer", request)}}, true
+	case p.matcher.Called(ctx, p.hook, p.all, request, answer) == probe.Yes:
+		return attempt{}, false
+	case answer.Kind == probe.CallFailed, answer.Kind == probe.ConversionFailed:
+		return attempt{fault: notYet("another webhook stops requests before they reach it: %s", answer)}, true
+	case answer.Kind == probe.Admitted:
+		return attempt{miss: fmt.Sprintf("a %s was changed so that it no longer matched", request)}, true
+	}
+	return attempt{miss: fmt.Sprintf("a %s was refused first: %s", request, answer)}, true
+}

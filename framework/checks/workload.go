@@ -1,0 +1,159 @@
+package checks
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/internal/kube"
+	"github.com/phasegate/phasegate/internal/text"
+)
+
+var workloadResources = []kube.Resource{kube.Deployments, kube.DaemonSets, kube.StatefulSets}
+
+// workload has the fields that the checks read of a Deployment, DaemonSet, StatefulSet or ReplicaSet.
+type workload struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Replicas       *int32                           `json:"replicas"`
+		Selector       *metav1.LabelSelector            `json:"selector"`
+		Template       corev1.PodTemplateSpec           `json:"template"`
+		Paused         bool                             `json:"paused"`
+		UpdateStrategy appsv1.StatefulSetUpdateStrategy `json:"updateStrategy"`
+	} `json:"spec"`
+	Status struct {
+		ObservedGeneration int64              `json:"observedGeneration"`
+		Replicas           int32              `json:"replicas"`
+		Updated            int32              `json:"updatedReplicas"`
+		Available          int32              `json:"availableReplicas"`
+		DesiredNodes       int32              `json:"desiredNumberScheduled"`
+		UpdatedNodes       int32              `json:"updatedNumberScheduled"`
+		AvailableNodes     int32              `json:"numberAvailable"`
+		Conditions         []metav1.Condition `json:"conditions"`
+	} `json:"status"`
+}
+
+func (w *workload) wanted(resource kube.Resource) int32 {
+	switch {
+	case resource == kube.DaemonSets:
+		return w.Status.DesiredNodes
+	case w.Spec.Replicas == nil:
+		return 1
+	}
+	return *w.Spec.Replicas
+}
+
+// toUpdate is how many pods the controller will bring to the current template by itself.
+func (w *workload) toUpdate(resource kube.Resource) int32 {
+	strategy := w.Spec.UpdateStrategy
+	switch {
+	case resource == kube.ReplicaSets, strategy.Type == appsv1.OnDeleteStatefulSetStrategyType:
+		return 0
+	case strategy.RollingUpdate != nil && strategy.RollingUpdate.Partition != nil:
+		return w.wanted(resource) - *strategy.RollingUpdate.Partition
+	}
+	return w.wanted(resource)
+}
+
+func (s *scope) workloadCheck(resource kube.Resource, namespace, name string) gate.Check {
+	return newCheck(resource.Name(namespace, name), "all its pods to be of the current generation and ready",
+		func(ctx context.Context, view *kube.View) (gate.Observation, error) {
+			view.Preload(kube.Pods.In(namespace))
+			object, err := fetch[workload](ctx, view, resource.In(namespace), name)
+			if err != nil {
+				return none, err
+			}
+			return s.judgeWorkload(ctx, view, resource, object)
+		})
+}
+
+func (s *scope) judgeWorkload(ctx context.Context, view *kube.View, resource kube.Resource, w *workload) (gate.Observation, error) {
+	if w.Status.ObservedGeneration < w.Generation {
+		symptom := fmt.Sprintf("its controller has seen generation %d, not %d", w.Status.ObservedGeneration, w.Generation)
+		return gate.NotYet("%s", because(symptom, lastWarning(ctx, view, w))), nil
+	}
+	pods, err := ownedPods(ctx, view, w, w.Spec.Selector)
+	unseen, err := gapOf("its pods were not seen", err)
+	if err != nil {
+		return none, err
+	}
+	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil || kube.HasPodEnded(pod) })
+	verdict := judgeRollout(resource, w)
+	if resource == kube.DaemonSets {
+		if verdict, pods, err = s.judgeDaemonSet(ctx, view, w, verdict, pods, unseen == ""); err != nil {
+			return none, err
+		}
+	}
+	// The status is only as fresh as the controller; the pods have the last word.
+	ready := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !kube.IsPodReady(pod) })
+	wanted := int(w.wanted(resource))
+	if verdict.State == gate.Holds && unseen == "" && (len(ready) < len(pods) || (resource != kube.DaemonSets && len(ready) < wanted)) {
+		verdict = gate.NotYet("%d/%d ready, whatever its status says", len(ready), max(wanted, len(pods)))
+	}
+	if verdict.State != gate.Holds {
+		return gate.NotYet("%s", because(verdict.Reason, workloadTrouble(ctx, view, w, pods))), nil
+	}
+	return withPodProof(verdict, pods).Weakened(gate.Partial, unseen).With(fmt.Sprintf("generation %d; %s seen Ready", w.Generation, text.Count(len(ready), "pod"))), nil
+}
+
+// judgeRollout reads the status alone. Unlike kubectl and Helm, it allows no unavailable pods.
+func judgeRollout(resource kube.Resource, w *workload) gate.Observation {
+	wanted, status := w.wanted(resource), w.Status
+	updated, available := max(status.Updated, status.UpdatedNodes), max(status.Available, status.AvailableNodes)
+	switch {
+	case updated < w.toUpdate(resource) && w.Spec.Paused:
+		return gate.NotYet("%d/%d updated, and its rollout is paused", updated, wanted)
+	case status.Replicas > wanted:
+		return gate.NotYet("%d/%d updated, with %d more to be stopped", min(updated, wanted), wanted, status.Replicas-wanted)
+	case available < wanted:
+		return gate.NotYet("%d/%d ready", available, wanted)
+	case updated < w.toUpdate(resource):
+		return gate.NotYet("%d/%d updated", updated, wanted)
+	case wanted == 0:
+		return gate.Proven("it asks for no pods")
+	}
+	return gate.Proven("%d/%d ready", available, wanted)
+}
+
+// ownedPods leaves out the pods of other workloads whose labels overlap.
+func ownedPods(ctx context.Context, view *kube.View, owner metav1.Object, selector *metav1.LabelSelector) ([]*corev1.Pod, error) {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		return nil, err
+	}
+	pods, err := kube.List[corev1.Pod](ctx, view, kube.Pods.In(owner.GetNamespace()), parsed)
+	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool {
+		controller := metav1.GetControllerOf(pod)
+		if controller == nil || controller.UID == owner.GetUID() {
+			return controller == nil
+		}
+		// A Deployment names its ReplicaSets after itself and the hash, which saves reading them.
+		deployment, hashed := strings.CutSuffix(controller.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
+		return controller.Kind != kube.ReplicaSets.Kind || !hashed || deployment != owner.GetName()
+	}), err
+}
+
+func workloadTrouble(ctx context.Context, view *kube.View, w *workload, pods []*corev1.Pod) string {
+	for _, condition := range w.Status.Conditions {
+		if condition.Type == string(appsv1.DeploymentReplicaFailure) && condition.Status == metav1.ConditionTrue {
+			return explain(condition.Reason, condition.Message)
+		}
+	}
+	return cmp.Or(firstPodTrouble(ctx, view, pods), lastWarning(ctx, view, w))
+}
+
+func firstPodTrouble(ctx context.Context, view *kube.View, pods []*corev1.Pod) string {
+	for _, pod := range pods {
+		if !kube.IsPodReady(pod) && pod.Status.Phase != corev1.PodSucceeded {
+			return podTrouble(ctx, view, pod)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,95 @@
+package gate
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Result is the latest observation of one check.
+type Result struct {
+	Name, Expected string
+	Observation
+	// Since is when the check first gave this state and reason.
+	Since time.Time
+	// Waited is the time from the gate's start until the check came to hold, or until the gate gave up.
+	Waited time.Duration
+}
+
+// Error says why a gate did not open.
+type Error struct {
+	// Shut are the checks to blame.
+	Shut []Result
+	// Cause is the context's error, if that ended the wait.
+	Cause error
+
+	at       time.Time
+	headline string
+}
+
+// Broken reports whether waiting longer could not have helped.
+func (e *Error) Broken() bool {
+	return e.any(func(r Result) bool { return r.State == Broken })
+}
+
+// Denied reports whether a check could not look for want of credentials or rights.
+func (e *Error) Denied() bool {
+	return e.any(func(r Result) bool { return r.Denied })
+}
+
+func (e *Error) any(is func(Result) bool) bool {
+	for _, result := range e.Shut {
+		if is(result) {
+			return true
+		}
+	}
+	return false
+}
+
+func (e *Error) Unwrap() error { return e.Cause }
+
+func (e *Error) Error() string {
+	const listed = 20
+	var text strings.Builder
+	text.WriteString(e.headline)
+	for i, result := range e.Shut {
+		if i == listed {
+			fmt.Fprintf(&text, "\n  and %d more", len(e.Shut)-listed)
+			break
+		}
+		fmt.Fprintf(&text, "\n  %s: %s", result.Name, e.explain(result))
+	}
+	return text.String()
+}
+
+func (e *Error) explain(result Result) string {
+	// A reason may quote the cluster, which must not get to start a line of its own.
+	reason := strings.Join(strings.Fields(result.Reason), " ")
+	if result.State == Holds {
+		return fmt.Sprintf("%s proof: %s", result.Proof, reason)
+	}
+	if e.Cause == nil {
+		return reason
+	}
+	seen := fmt.Sprintf("last seen, for %s: %s", e.at.Sub(result.Since).Round(100*time.Millisecond), reason)
+	if result.Expected == "" {
+		return seen
+	}
+	return fmt.Sprintf("expected %s; %s", result.Expected, seen)
+}
+
+// Lapse is a time during which a guarded check did not hold.
+type Lapse struct {
+	// Result is the observation that began it.
+	Result
+	// Until is zero if the check still did not hold when the guard ended.
+	Until time.Time
+}
+
+func (l Lapse) String() string {
+	length := "and did not recover"
+	if !l.Until.IsZero() {
+		length = "for " + l.Until.Sub(l.Since).Round(time.Millisecond).String()
+	}
+	return fmt.Sprintf("%s lapsed at %s %s: %s", l.Name, l.Since.Format("15:04:05.000"), length, l.Reason)
+}

@@ -1,0 +1,191 @@
+package manifest
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/phasegate/phasegate/internal/document"
+	"github.com/phasegate/phasegate/internal/kube"
+	"github.com/phasegate/phasegate/internal/probe"
+)
+
+// Severity is how sure a finding is.
+type Severity string
+
+// The severities.
+const (
+	// Error fails or deadlocks when the files are applied in order to an empty cluster.
+	Error Severity = "error"
+	// Warning is a race, or depends on what the cluster already has.
+	Warning Severity = "warning"
+)
+
+// Finding is one hazard.
+type Finding struct {
+	File     string   `json:"file"`
+	Line     int      `json:"line"`
+	Severity Severity `json:"severity"`
+	Rule     string   `json:"rule"`
+	Message  string   `json:"message"`
+}
+
+func (f Finding) String() string {
+	return fmt.Sprintf("%s:%d: %s: %s [%s]", f.File, f.Line, f.Severity, f.Message, f.Rule)
+}
+
+type linter struct {
+	*index
+	// anyNamespace is set when no default was given, so that an object with none may end up in any.
+	anyNamespace bool
+	findings     [][]Finding
+}
+
+// Lint finds ordering hazards with no cluster. The namespace is for objects that name none, and may be empty.
+func (b *Bundle) Lint(namespace string) ([]Finding, error) {
+	x, err := newIndex(b.objects, cmp.Or(namespace, metav1.NamespaceDefault))
+	if err != nil {
+		return nil, err
+	}
+	l := &linter{index: x, anyNamespace: namespace == "", findings: make([][]Finding, len(b.objects))}
+	first := map[string]document.Object{}
+	for position, object := range b.objects {
+		if earlier, repeated := first[x.nameOf(object)]; repeated {
+			l.report(position, Warning, "duplicate", "%s is also at %s; this one wins", x.nameOf(object), earlier.Where())
+		}
+		first[x.nameOf(object)] = object
+		l.order(position, object)
+		l.references(position, object)
+	}
+	l.callers()
+	return slices.Concat(l.findings...), nil
+}
+
+func (l *linter) report(position int, severity Severity, rule, format string, args ...any) {
+	object := l.objects[position]
+	l.findings[position] = append(l.findings[position], Finding{File: object.File, Line: object.Line, Severity: severity, Rule: rule, Message: fmt.Sprintf(format, args...)})
+}
+
+// find returns the position of the bundle's object, or -1.
+func (l *linter) find(kind, namespace, name string) int {
+	return slices.IndexFunc(l.objects, func(o document.Object) bool {
+		return o.GetKind() == kind && o.GetName() == name && l.isIn(o, namespace)
+	})
+}
+
+func (l *linter) isIn(object document.Object, namespace string) bool {
+	return l.namespaceOf(object) == namespace || (l.anyNamespace && object.GetNamespace() == "")
+}
+
+func (l *linter) order(position int, object document.Object) {
+	name, kind := l.nameOf(object), object.GroupVersionKind()
+	if crd, ok := l.crds[kind.GroupKind()]; ok {
+		served := false
+		for _, version := range crd.value.Spec.Versions {
+			served = served || (version.Name == kind.Version && version.Served)
+		}
+		switch where := l.objects[crd.position].Where(); {
+		case !served:
+			l.report(position, Error, "version-not-served", "%s is of version %s, which its CRD (%s) does not serve", name, kind.Version, where)
+		case crd.position > position:
+			l.report(position, Error, "resource-before-crd", "%s comes before its CRD (%s)", name, where)
+		default:
+			l.report(position, Warning, "resource-races-crd", "%s is applied together with its CRD (%s), which may not be served yet", name, where)
+		}
+	}
+	if _, own := l.namespaces[l.namespaceOf(object)]; own && object.GetNamespace() != "" {
+		if at := l.find(kube.Namespaces.Kind, "", object.GetNamespace()); at > position {
+			l.report(position, Error, "resource-before-namespace", "%s comes before its namespace (%s)", name, l.objects[at].Where())
+		}
+	}
+	for _, hook := range l.hooks {
+		switch seen := l.sees(*hook.value, object) == probe.Yes; {
+		case seen && hook.position < position:
+			l.report(position, Warning, "resource-races-webhook", "%s is applied right after %s, which may not answer yet", name, hook.value.ID())
+			return
+		case seen && !l.maySupportWebhooks(object):
+			l.report(position, Warning, "resource-skips-webhook", "%s comes before %s, which will not see it", name, hook.value.ID())
+			return
+		}
+	}
+}
+
+// references finds what a pod is refused without.
+func (l *linter) references(position int, object document.Object) {
+	template := podTemplate(object)
+	if template == nil {
+		return
+	}
+	if class := template.Spec.PriorityClassName; class != "" && !strings.HasPrefix(class, "system-") && l.find("PriorityClass", "", class) < 0 {
+		l.report(position, Warning, "priority-class-missing", "%s needs PriorityClass %s, which is not in these files", l.nameOf(object), class)
+	}
+	if account := template.Spec.ServiceAccountName; account != "" && account != "default" && l.find(kube.ServiceAccounts.Kind, l.namespaceOf(object), account) < 0 {
+		l.report(position, Warning, "service-account-missing", "%s needs ServiceAccount %s, which is not in these files", l.nameOf(object), account)
+	}
+}
+
+// callers checks the Service of each admission webhook, conversion webhook and APIService.
+func (l *linter) callers() {
+	for _, hook := range l.hooks {
+		if service := hook.value.GetClientConfig().Service; service != nil {
+			l.ownPods(hook, l.servers(hook.position, hook.value.ID(), *service))
+		}
+	}
+	for _, crd := range l.crds {
+		if hasConversionWebhook(crd.value) {
+			if service := crd.value.Spec.Conversion.Webhook.ClientConfig.Service; service != nil {
+				l.servers(crd.position, "the conversion webhook of crd/"+crd.value.Name, admissionv1.ServiceReference(*service))
+			}
+		}
+	}
+	for _, api := range l.apis {
+		if service := api.value.Spec.Service; service != nil {
+			l.servers(api.position, "apiservice/"+api.value.Name, *service)
+		}
+	}
+}
+
+// servers returns the bundle's workloads behind a caller's Service.
+func (l *linter) servers(position int, caller string, reference admissionv1.ServiceReference) []document.Object {
+	name := kube.Services.Name(reference.Namespace, reference.Name)
+	at := l.find(kube.Services.Kind, reference.Namespace, reference.Name)
+	if at < 0 {
+		l.report(position, Error, "service-missing", "%s calls %s, which is not in these files", caller, name)
+		return nil
+	}
+	service, _ := decode[corev1.Service](l.objects[at].Object) // its types were checked when it was read
+	port := *cmp.Or(reference.Port, new(int32(443)))
+	if service.Spec.Type != corev1.ServiceTypeExternalName && !slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port }) {
+		l.report(position, Error, "service-port-missing", "%s calls port %d, which %s (%s) does not have", caller, port, name, l.objects[at].Where())
+	}
+	behind := slices.DeleteFunc(slices.Clone(l.objects), func(o document.Object) bool {
+		template := podTemplate(o)
+		return template == nil || !l.isIn(o, reference.Namespace) || !kube.Selects(service, template.Labels)
+	})
+	if len(behind) == 0 && len(service.Spec.Selector) > 0 {
+		l.report(position, Warning, "service-selects-nothing", "%s calls %s, which selects no workload in these files", caller, name)
+	}
+	return behind
+}
+
+func (l *linter) ownPods(hook placed[probe.Hook], servers []document.Object) {
+	for _, server := range servers {
+		server.Unstructured = server.DeepCopy()
+		server.SetNamespace(hook.value.GetClientConfig().Service.Namespace)
+		certainty := l.seesPodsOf(*hook.value, server)
+		if certainty == probe.No || hook.value.FailsOpen() {
+			continue
+		}
+		severity, blocks := Error, "blocks"
+		if certainty == probe.Maybe {
+			severity, blocks = Warning, "may block"
+		}
+		l.report(hook.position, severity, "webhook-blocks-own-pods", "%s %s the pods that serve it, those of %s; exclude them with a selector",
+			hook.value.ID(), blocks, l.nameOf(server))
+	}
+}

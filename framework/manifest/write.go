@@ -1,0 +1,116 @@
+package manifest
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/internal/kube"
+	"github.com/phasegate/phasegate/internal/probe"
+)
+
+// writer makes each write a check that holds once it has succeeded, so that
+// writes are retried, reported and timed out as everything else is.
+type writer struct {
+	options InstallOptions
+	steps   []step
+	written []atomic.Bool
+}
+
+func newWriter(options InstallOptions, steps []step) *writer {
+	return &writer{options: options, steps: steps, written: make([]atomic.Bool, len(steps))}
+}
+
+func (w *writer) checks(wanted func(step) bool) []gate.Check {
+	var writes []gate.Check
+	for i, s := range w.steps {
+		if !wanted(s) || w.written[i].Load() {
+			continue
+		}
+		writes = append(writes, gate.Check{
+			Name:     fmt.Sprintf("apply %s %s (%s)", s.GetKind(), s.GetName(), s.Where()),
+			Expected: "the apiserver to accept it",
+			Observe: func(ctx context.Context, view *gate.View) gate.Observation {
+				return w.attempt(ctx, (*kube.View)(view), i)
+			},
+		})
+	}
+	return writes
+}
+
+// tryOnce leaves whatever fails to a later attempt, which will report it.
+func (w *writer) tryOnce(ctx context.Context, cluster gate.Cluster, wanted func(step) bool) {
+	_, _ = gate.Gate{Checks: w.checks(wanted)}.Once(ctx, cluster)
+}
+
+// notYetThere matches refusals for want of something that a controller is about to provide.
+var notYetThere = regexp.MustCompile(`serviceaccount "[^"]+" not found|status unknown for quota|because it is being terminated|` +
+	`while custom resource definition is terminating|not yet ready to handle request|no PriorityClass with name|object has been modified`)
+
+func (w *writer) attempt(ctx context.Context, view *kube.View, i int) gate.Observation {
+	s := w.steps[i]
+	if w.written[i].Load() {
+		return gate.Proven("applied")
+	}
+	// A webhook may refuse an object until one that was written before it exists, as it would have with kubectl.
+	overtaking := false
+	for earlier := range i {
+		overtaking = overtaking || (w.steps[earlier].tier == s.tier && !w.written[earlier].Load())
+	}
+	err := w.write(ctx, view, s)
+	if err == nil {
+		w.written[i].Store(true)
+		return gate.Proven("applied")
+	}
+	reason := kube.Redact(s.Unstructured, probe.Answer{Err: err}.String())
+	switch {
+	case kube.IsUnknownKind(err), probe.IsCallFailure(err), notYetThere.MatchString(reason):
+		return gate.NotYet("%s", reason)
+	case kube.IsDenied(err), probe.IsOutage(err):
+		return gate.Observation{Reason: reason, Denied: kube.IsDenied(err)}
+	case overtaking, apierrors.IsNotFound(err) && !strings.HasPrefix(reason, "namespaces "):
+		return gate.NotYet("%s", reason)
+	case apierrors.IsConflict(err):
+		return gate.Failed("%s; --force-conflicts takes the fields over", reason)
+	}
+	return gate.Failed("%s", reason)
+}
+
+func (w *writer) write(ctx context.Context, view *kube.View, s step) error {
+	served, err := view.ForKind(ctx, s.GroupVersionKind())
+	if err != nil {
+		return err
+	}
+	object := s.DeepCopy()
+	object.SetNamespace(served.In(cmp.Or(object.GetNamespace(), w.options.Namespace)).Namespace)
+	// A file saved from a cluster has these, and they would tie it to that moment.
+	for _, field := range []string{"managedFields", "resourceVersion", "uid", "creationTimestamp", "generation"} {
+		unstructured.RemoveNestedField(object.Object, "metadata", field)
+	}
+	body, err := json.Marshal(object.Object)
+	if err != nil {
+		return err
+	}
+	view.Doing("its apply")
+	_, err = view.Client().Do(ctx, kube.Request{
+		Method: http.MethodPatch, Path: served.Path(object.GetNamespace(), object.GetName()), ContentType: kube.ApplyPatch, Body: body,
+		Accept: kube.AcceptMetadata,
+		Query: url.Values{
+			"fieldManager": {w.options.FieldManager}, "force": {strconv.FormatBool(w.options.ForceConflicts)},
+			"fieldValidation": {metav1.FieldValidationStrict},
+		},
+	})
+	return err
+}

@@ -1,0 +1,106 @@
+package phase
+
+import (
+	"maps"
+	"slices"
+	"sync"
+)
+
+// Journal keeps a runner's progress for a later run.
+type Journal interface {
+	// Progress returns what was last saved.
+	Progress() Progress
+	// Save must not return until the progress would survive a kill. It is called before each action and after each phase.
+	Save(Progress) error
+}
+
+// Progress is how far a runner has got, by phase name.
+type Progress map[string]Entry
+
+// Entry is a phase that has started.
+type Entry struct {
+	Done   bool   `json:"done"`
+	Digest string `json:"digest,omitempty"`
+	// Invariants are those that its gate proved and no phase has disturbed.
+	Invariants []string `json:"invariants,omitempty"`
+}
+
+// ledger is a run's progress, safe for phases that run side by side.
+type ledger struct {
+	journal  Journal
+	mu       sync.Mutex
+	progress Progress
+}
+
+func newLedger(journal Journal) *ledger {
+	l := &ledger{journal: journal, progress: Progress{}}
+	if journal != nil {
+		for name, entry := range journal.Progress() {
+			if !entry.Done {
+				entry.Invariants = nil // it will run again, and may be there to mend them
+			}
+			l.progress[name] = entry
+		}
+	}
+	return l
+}
+
+func (l *ledger) isDone(p Phase) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.progress[p.Name].Done && l.progress[p.Name].Digest == p.Digest
+}
+
+// begin records the intent to act, which outdates the phases that need this one.
+func (l *ledger) begin(p Phase, outdated []string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var disturbed []string
+	for _, name := range p.Disturbs {
+		disturbed = append(disturbed, l.progress[name].Invariants...)
+	}
+	for name, entry := range l.progress {
+		if slices.Contains(outdated, name) {
+			entry = Entry{}
+		}
+		entry.Invariants = slices.DeleteFunc(slices.Clone(entry.Invariants), func(check string) bool { return slices.Contains(disturbed, check) })
+		l.progress[name] = entry
+	}
+	l.progress[p.Name] = Entry{Digest: p.Digest}
+	return l.save()
+}
+
+func (l *ledger) prove(name string, invariants []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	entry := l.progress[name]
+	entry.Invariants = invariants
+	l.progress[name] = entry
+}
+
+func (l *ledger) finish(name string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	entry := l.progress[name]
+	entry.Done = true
+	l.progress[name] = entry
+	return l.save()
+}
+
+func (l *ledger) invariants() []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var all []string
+	for _, entry := range l.progress {
+		all = append(all, entry.Invariants...)
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+func (l *ledger) save() error {
+	if l.journal == nil {
+		return nil
+	}
+	return l.journal.Save(maps.Clone(l.progress))
+}

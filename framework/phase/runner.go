@@ -1,0 +1,224 @@
+package phase
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/framework/report"
+)
+
+// DefaultTimeout is for a phase when neither it nor its runner has one.
+const DefaultTimeout = 5 * time.Minute
+
+// Resume is the name of the boundary at which a resumed run proves its invariants again.
+const Resume = "resume"
+
+// Boundary is the moment after a phase's gate has held, before any phase that needs it starts.
+type Boundary struct {
+	Phase      string
+	Kubeconfig string
+	// Invariants are the apiserver, CRD and webhook checks proven so far and
+	// not disturbed since. Each name is a target that checks it again.
+	Invariants []string
+	Events     report.Sink
+}
+
+// Runner runs phases, side by side where they do not need each other.
+type Runner struct {
+	Provider Provider
+	// Phases replaces the provider's own list, which it should include.
+	Phases []Phase
+	// Journal lets a later run resume. With none, every phase runs each time.
+	Journal Journal
+	// AtBoundary is called after ControlPlane and every phase that needs it. Its error fails that phase.
+	AtBoundary func(context.Context, Boundary) error
+	Events     report.Sink
+	Timeout    time.Duration
+	// Strict makes every gate strict.
+	Strict bool
+}
+
+// Run runs the named phase and those that it needs, or with no name all. The first failure stops the others.
+func (r Runner) Run(ctx context.Context, until string) error {
+	if r.Phases == nil {
+		r.Phases = r.Provider.Phases()
+	}
+	g, err := newGraph(r.Phases)
+	if err != nil {
+		return err
+	}
+	wanted := r.Phases
+	if until != "" {
+		if _, known := g[until]; !known {
+			return fmt.Errorf("there is no phase named %q", until)
+		}
+		needed := g.upTo(until)
+		wanted = slices.DeleteFunc(slices.Clone(wanted), func(p Phase) bool { return !needed[p.Name] })
+	}
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	if monitor, ok := r.Provider.(Monitor); ok {
+		stopped := make(chan struct{})
+		defer func() { fail(nil); <-stopped }()
+		go func() {
+			defer close(stopped)
+			if err := monitor.Monitor(ctx, r.Events); err != nil {
+				fail(err)
+			}
+		}()
+	}
+	run := &run{Runner: r, graph: g, ledger: newLedger(r.Journal), done: map[string]bool{}, fail: fail}
+	return run.all(ctx, wanted)
+}
+
+type run struct {
+	Runner
+	graph  graph
+	ledger *ledger
+	done   map[string]bool
+	fail   context.CancelCauseFunc
+}
+
+func (r *run) all(ctx context.Context, wanted []Phase) error {
+	waiting := r.dropKept(slices.Clone(wanted))
+	var failure error
+	if r.done[ControlPlane] {
+		failure = r.reported(Phase{Name: Resume}, func(events report.Sink) error { return r.boundary(ctx, Resume, events) })
+	}
+	type ending struct {
+		name string
+		err  error
+	}
+	ended, running := make(chan ending), 0
+	for {
+		waiting = slices.DeleteFunc(waiting, func(p Phase) bool {
+			start := failure == nil && ctx.Err() == nil && r.needsMet(p)
+			if start {
+				running++
+				go func() {
+					ended <- ending{p.Name, r.reported(p, func(events report.Sink) error { return r.one(ctx, p, events) })}
+				}()
+			}
+			return start
+		})
+		if running == 0 {
+			break
+		}
+		end := <-ended
+		running--
+		if r.done[end.name] = end.err == nil; end.err != nil && failure == nil {
+			failure = end.err
+			r.fail(fmt.Errorf("stopped, because phase %s failed", end.name))
+		}
+	}
+	for _, p := range waiting {
+		r.Events.Emit(report.Event{Kind: report.PhaseSkipped, Phase: p.Name, Needs: p.Needs, Message: "the run stopped before it"})
+	}
+	if failure == nil && len(waiting) > 0 {
+		return context.Cause(ctx)
+	}
+	return failure
+}
+
+func (r *run) needsMet(p Phase) bool {
+	return !slices.ContainsFunc(p.Needs, func(need string) bool { return !r.done[need] })
+}
+
+// dropKept leaves out the phases that are done, with the same inputs, and need none that is not.
+func (r *run) dropKept(phases []Phase) []Phase {
+	for {
+		i := slices.IndexFunc(phases, func(p Phase) bool { return r.ledger.isDone(p) && r.needsMet(p) })
+		if i < 0 {
+			return phases
+		}
+		r.done[phases[i].Name] = true
+		r.Events.Emit(report.Event{Kind: report.PhaseKept, Phase: phases[i].Name, Needs: phases[i].Needs})
+		phases = slices.Delete(phases, i, i+1)
+	}
+}
+
+func (r *run) reported(p Phase, body func(report.Sink) error) error {
+	events, began := r.Events.In(p.Name), time.Now()
+	events.Emit(report.Event{Kind: report.PhaseStarted, Needs: p.Needs})
+	err := body(events)
+	events.Emit(report.Event{Kind: report.PhaseDone, Elapsed: time.Since(began), Err: err})
+	if err != nil {
+		return fmt.Errorf("phase %s: %w", p.Name, err)
+	}
+	return nil
+}
+
+func (r *run) one(ctx context.Context, p Phase, events report.Sink) error {
+	var outdated []string
+	for name := range r.graph {
+		if name != p.Name && r.graph.upTo(name)[p.Name] {
+			outdated = append(outdated, name)
+		}
+	}
+	if err := r.ledger.begin(p, outdated); err != nil {
+		return err
+	}
+	results, err := r.actAndProve(ctx, p, events)
+	if err == nil {
+		r.ledger.prove(p.Name, invariantsOf(results))
+		if r.graph.upTo(p.Name)[ControlPlane] {
+			err = r.boundary(ctx, p.Name, events)
+		}
+	}
+	switch {
+	case err == nil:
+		return r.ledger.finish(p.Name)
+	case ctx.Err() != nil && !errors.Is(err, context.Cause(ctx)):
+		// What stopped the run is the news; what the phase was waiting for comes second.
+		return errors.Join(context.Cause(ctx), err)
+	}
+	return err
+}
+
+func (r *run) actAndProve(ctx context.Context, p Phase, events report.Sink) ([]gate.Result, error) {
+	timeout := cmp.Or(p.Timeout, r.Timeout, DefaultTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", timeout))
+	defer cancel()
+	if p.Action != nil {
+		if err := p.Action(ctx, events); err != nil {
+			return nil, err
+		}
+	}
+	if len(p.Gate.Checks) == 0 {
+		return nil, nil
+	}
+	cluster, err := gate.LoadCluster(r.Provider.Kubeconfig(), "")
+	if err != nil {
+		return nil, err
+	}
+	p.Gate.Strict, p.Gate.Progress = p.Gate.Strict || r.Strict, events.Waiting
+	began := time.Now()
+	results, err := p.Gate.Wait(ctx, cluster)
+	events.Emit(report.Event{Kind: report.GateDone, Results: results, Elapsed: time.Since(began), Err: err})
+	return results, err
+}
+
+func (r *run) boundary(ctx context.Context, name string, events report.Sink) error {
+	if r.AtBoundary == nil {
+		return nil
+	}
+	return r.AtBoundary(ctx, Boundary{Phase: name, Kubeconfig: r.Provider.Kubeconfig(), Invariants: r.ledger.invariants(), Events: events})
+}
+
+// invariantsOf picks the checks that should go on holding. Workloads and the like are free to change.
+func invariantsOf(results []gate.Result) []string {
+	var names []string
+	for _, result := range results {
+		kind, _, _ := strings.Cut(result.Name, "/")
+		if slices.Contains([]string{"apiserver", "crd", "mutatingwebhook", "validatingwebhook"}, kind) && !strings.Contains(result.Name, " ") {
+			names = append(names, result.Name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,127 @@
+package assets
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/phasegate/phasegate/internal/process"
+	"github.com/phasegate/phasegate/internal/text"
+)
+
+// ReleaseURLVariable names a mirror of the official releases.
+const ReleaseURLVariable = "PHASEGATE_RELEASE_URL"
+
+const officialReleases = "https://dl.k8s.io/release"
+
+// fetch puts the programs in staging/bin.
+func fetch(ctx context.Context, version Version, staging string, progress func(string)) error {
+	if runtime.GOOS != "linux" {
+		return errors.New("the Kubernetes servers are built only for Linux")
+	}
+	mirror := os.Getenv(ReleaseURLVariable)
+	if micromamba, err := exec.LookPath("micromamba"); err == nil && mirror == "" {
+		progress(fmt.Sprintf("fetching Kubernetes %s from conda-forge (once)", version))
+		return fromConda(ctx, micromamba, version, staging)
+	}
+	return fromRelease(ctx, strings.TrimSuffix(cmp.Or(mirror, officialReleases), "/"), version, filepath.Join(staging, "bin"), progress)
+}
+
+func fromConda(ctx context.Context, micromamba string, version Version, staging string) error {
+	prefix := filepath.Join(staging, "env")
+	var output process.Tail
+	err := process.Run(ctx, process.Spec{
+		Argv: []string{
+			micromamba, "create", "--yes", "--quiet", "--root-prefix", filepath.Join(staging, "root"), "--prefix", prefix,
+			"--override-channels", "--channel", "conda-forge", "kubernetes-server=" + string(version), "kubernetes-client=" + string(version),
+		},
+		Stdout: &output, Stderr: &output,
+	})
+	if err != nil {
+		return fmt.Errorf("micromamba: %w%s", err, text.Quote(output.String()))
+	}
+	for _, program := range programs {
+		if err := os.Rename(filepath.Join(prefix, "bin", program), filepath.Join(staging, "bin", program)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func fromRelease(ctx context.Context, releases string, version Version, dir string, progress func(string)) error {
+	if version == version.minor() {
+		latest, err := firstWord(ctx, fmt.Sprintf("%s/stable-%s.txt", releases, version))
+		if err != nil {
+			return err
+		}
+		if version, err = ParseVersion(latest); err != nil {
+			return err
+		}
+	}
+	for i, program := range programs {
+		progress(fmt.Sprintf("fetching %s %s (%d of %d, once)", program, version, i+1, len(programs)))
+		url := fmt.Sprintf("%s/v%s/bin/linux/%s/%s", releases, version, runtime.GOARCH, program)
+		if err := download(ctx, url, filepath.Join(dir, program)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func download(ctx context.Context, url, path string) error {
+	published, err := firstWord(ctx, url+".sha256")
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_EXCL, 0o755)
+	if err != nil {
+		return err
+	}
+	sum := sha256.New()
+	if err := errors.Join(get(ctx, url, io.MultiWriter(file, sum)), file.Close()); err != nil {
+		return err
+	}
+	if got := hex.EncodeToString(sum.Sum(nil)); got != published {
+		return fmt.Errorf("%s has checksum %s, not the published %.64s", filepath.Base(path), got, published)
+	}
+	return nil
+}
+
+func firstWord(ctx context.Context, url string) (string, error) {
+	var page process.Tail
+	if err := get(ctx, url, &page); err != nil {
+		return "", err
+	}
+	words := strings.Fields(page.String())
+	if len(words) == 0 {
+		return "", fmt.Errorf("%s is empty", filepath.Base(url))
+	}
+	return words[0], nil
+}
+
+func get(ctx context.Context, url string, destination io.Writer) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s: %s", request.URL.Redacted(), response.Status)
+	}
+	_, err = io.Copy(destination, response.Body)
+	return err
+}

@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/phasegate/phasegate/e2e/readiness"
+	"github.com/phasegate/phasegate/framework/phase"
+	"github.com/phasegate/phasegate/internal/job"
+	"github.com/phasegate/phasegate/internal/providers"
+	"github.com/phasegate/phasegate/internal/suite"
+)
+
+// JobFlags are the flags that say what to bring up.
+type JobFlags struct {
+	options      job.Options
+	afterPhase   []string
+	suiteTimeout time.Duration
+	skipSuite    bool
+}
+
+// DefaultArtifacts is where reports go with no --artifacts.
+func DefaultArtifacts() string { return cmp.Or(os.Getenv("ARTIFACTS"), "_artifacts") }
+
+// Add defines the flags, with every provider's.
+func (f *JobFlags) Add(flags *pflag.FlagSet) {
+	o := &f.options
+	flags.StringVar(&o.Provider, "provider", "", "where the cluster comes from: "+strings.Join(providers.All.Names(), ", ")+" (default the plan's, or local)")
+	flags.StringSliceVarP(&o.Files, "filename", "f", nil, "manifests to install, each in a phase of its own: a file, a folder, a URL, or -")
+	flags.BoolVarP(&o.Recursive, "recursive", "R", false, "read the folders inside a -f folder too")
+	flags.StringVarP(&o.Namespace, "namespace", "n", "", "the namespace of -f objects that name none")
+	flags.StringSliceVar(&o.Ignore, "ignore", nil, "do not wait for `KIND[/NAME]` in any phase of the plan")
+	flags.StringVar(&o.Until, "until", "", "stop after this `PHASE`")
+	flags.DurationVar(&o.Timeout, "timeout", 0, "the limit for each phase that has none of its own (default 5m)")
+	flags.BoolVar(&o.Strict, "strict", false, "accept only full proof")
+	flags.StringArrayVar(&f.afterPhase, "after-phase", nil, "run a command at a phase's boundary, as `PHASE=COMMAND`")
+	flags.DurationVar(&f.suiteTimeout, "suite-timeout", 0, "how long the readiness suite waits at a boundary (default 30s, or --timeout if less)")
+	flags.BoolVar(&f.skipSuite, "skip-suite", false, "do not run the readiness suite between phases")
+	o.Flags = providers.All.AddFlags(flags)
+}
+
+// Options returns the job that the flags describe, less its folders and events.
+func (f *JobFlags) Options() (job.Options, error) {
+	options := f.options
+	options.Providers, options.Stdin = providers.All, os.Stdin
+	if options.Timeout < 0 || f.suiteTimeout < 0 {
+		return options, errors.New("a timeout cannot be negative")
+	}
+	if !f.skipSuite {
+		options.Suite = suite.AtBoundary(cmp.Or(f.suiteTimeout, min(readiness.DefaultTimeout, cmp.Or(options.Timeout, phase.DefaultTimeout))))
+	}
+	for _, written := range f.afterPhase {
+		command, err := job.ParsePhaseCommand(written)
+		if err != nil {
+			return options, err
+		}
+		options.AfterPhase = append(options.AfterPhase, command)
+	}
+	return options, nil
+}
+
+// CollectLimit is how long logs may delay a teardown. After a signal, a SIGKILL is on its way.
+func CollectLimit(interrupted bool) time.Duration {
+	if interrupted {
+		return 5 * time.Second
+	}
+	return 5 * time.Minute
+}

@@ -1,0 +1,64 @@
+package controlplane
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"google.golang.org/grpc"
+
+	"github.com/phasegate/phasegate/internal/files"
+)
+
+// etcd listens only on sockets, one for each apiserver so that one can be made to lag alone.
+type etcd struct {
+	server  *embed.Etcd
+	sockets []string
+	holds   holds
+	log     *os.File
+}
+
+func startEtcd(ctx context.Context, config Config) (*etcd, error) {
+	log, err := files.Append(filepath.Join(config.Logs, "etcd.log"))
+	if err != nil {
+		return nil, err
+	}
+	e := &etcd{log: log}
+	settings := embed.NewConfig()
+	settings.Dir, settings.UnsafeNoFsync = filepath.Join(config.State, "etcd"), true
+	// A lone member would otherwise wait up to a second before it elects itself.
+	settings.TickMs, settings.ElectionMs = 10, 50
+	// The peer listener has no authentication, and there are no peers.
+	settings.ListenPeerUrls, settings.ListenClientUrls, settings.EnableGRPCGateway = nil, nil, false
+	for replica := range config.Replicas {
+		e.sockets = append(e.sockets, filepath.Join(config.Sockets, fmt.Sprintf("etcd-%d", replica)))
+		settings.ListenClientUrls = append(settings.ListenClientUrls, url.URL{Scheme: "unix", Path: e.sockets[replica]})
+	}
+	settings.AdvertiseClientUrls = settings.ListenClientUrls
+	settings.GRPCAdditionalServerOptions = []grpc.ServerOption{grpc.ChainStreamInterceptor(e.holds.stream), grpc.ChainUnaryInterceptor(e.holds.unary)}
+	logger := zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig()), zapcore.Lock(log), zap.WarnLevel))
+	settings.ZapLoggerBuilder = embed.NewZapLoggerBuilder(logger)
+	if e.server, err = embed.StartEtcd(settings); err != nil {
+		log.Close()
+		return nil, fmt.Errorf("starting etcd: %w", err)
+	}
+	select {
+	case <-e.server.Server.ReadyNotify():
+		return e, nil
+	case err = <-e.server.Err():
+	case <-ctx.Done():
+		err = context.Cause(ctx)
+	}
+	e.close()
+	return nil, fmt.Errorf("starting etcd: %w", err)
+}
+
+func (e *etcd) close() {
+	e.server.Close()
+	e.log.Close()
+}

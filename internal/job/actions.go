@@ -1,0 +1,216 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/framework/manifest"
+	"github.com/phasegate/phasegate/framework/phase"
+	"github.com/phasegate/phasegate/framework/report"
+	"github.com/phasegate/phasegate/internal/kube"
+	"github.com/phasegate/phasegate/internal/mark"
+	"github.com/phasegate/phasegate/internal/plan"
+)
+
+type action = func(context.Context, report.Sink) error
+
+// Holder is a provider whose controllers can be stopped. Only a simulated cluster is one.
+type Holder interface {
+	Hold(held bool) phase.Phase
+}
+
+// imageLoader is a provider whose nodes can be given an image from this machine.
+type imageLoader interface {
+	LoadImages(ctx context.Context, images []string) error
+}
+
+// actions returns a step's action and derived gate. The second half is only for a step before the nodes.
+func (j *Job) actions(ctx context.Context, step plan.Phase, hasBackends bool) (first, ready phase.Phase, err error) {
+	holder, simulated := j.provider.(Holder)
+	switch {
+	case step.Hold || step.Release:
+		if !simulated {
+			return first, ready, step.Errorf(step.Actions()[0], "only the local provider can stop and start its controllers")
+		}
+		first = holder.Hold(step.Hold)
+	case len(step.Run) > 0:
+		first.Action = func(ctx context.Context, events report.Sink) error {
+			return j.RunCommand(ctx, events, Command{Argv: step.Run, Env: Environ(step.Env), Dir: step.Path(step.Dir)})
+		}
+	case step.Helm != nil:
+		first, err = j.helm(step)
+	default:
+		first, ready, err = j.install(ctx, step, simulated && !hasBackends)
+	}
+	if loader, ok := j.provider.(imageLoader); ok && len(step.Images) > 0 {
+		first.Action = afterLoading(loader, slices.Sorted(maps.Values(step.Images)), first.Action)
+	}
+	return first, ready, err
+}
+
+func afterLoading(loader imageLoader, images []string, next action) action {
+	return func(ctx context.Context, events report.Sink) error {
+		if err := loader.LoadImages(ctx, images); err != nil || next == nil {
+			return err
+		}
+		return next(ctx, events)
+	}
+}
+
+// Environ lists variables as KEY=VALUE, in a fixed order.
+func Environ(variables map[string]string) []string {
+	var entries []string
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		entries = append(entries, name+"="+variables[name])
+	}
+	return entries
+}
+
+// install is given noControllers when nothing in the run could write a custom resource's status.
+func (j *Job) install(ctx context.Context, step plan.Phase, noControllers bool) (first, ready phase.Phase, err error) {
+	bundle, err := step.Bundle(ctx, manifest.Source{Stdin: j.options.Stdin})
+	if bundle == nil {
+		return first, ready, err
+	}
+	unused := maps.Clone(step.Images)
+	for _, object := range bundle.Objects() {
+		replaceImages(object.Object, step.Images, unused)
+		if noControllers {
+			markUncontrolled(object)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(unused)) {
+		return first, ready, step.Errorf("images."+name, "no container in the manifests has the image %s", name)
+	}
+	whole, err := step.Installation(bundle)
+	if err != nil {
+		return first, ready, err
+	}
+	before := whole
+	if step.Before != "" {
+		var after *manifest.Installation
+		if before, after, err = whole.AroundNodes(); err != nil {
+			return first, ready, err
+		}
+		ready = j.applying(after)
+	}
+	first = j.applying(before)
+	first.Digest, err = whole.Digest()
+	return first, ready, err
+}
+
+func (j *Job) applying(installation *manifest.Installation) phase.Phase {
+	return phase.Phase{Gate: gate.Gate{Checks: installation.Checks()}, Action: func(ctx context.Context, events report.Sink) error {
+		cluster, err := gate.LoadCluster(j.provider.Kubeconfig(), "")
+		if err != nil {
+			return err
+		}
+		return installation.Apply(ctx, cluster, events.Waiting)
+	}}
+}
+
+func markUncontrolled(object *unstructured.Unstructured) {
+	if !kube.IsBuiltIn(object.GroupVersionKind().Group) {
+		annotations := metav1.ObjectMeta{Annotations: object.GetAnnotations()}
+		metav1.SetMetaDataAnnotation(&annotations, mark.NoController, "the plan that applied it has no backends")
+		object.SetAnnotations(annotations.Annotations)
+	}
+}
+
+// replaceImages works on any list of containers, wherever a kind keeps it. As in kustomize, a name matches whatever its tag or digest.
+func replaceImages(value any, images, unused map[string]string) {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			replaceImages(item, images, unused)
+		}
+	case map[string]any:
+		for _, field := range []string{"containers", "initContainers"} {
+			containers, _ := value[field].([]any)
+			for _, item := range containers {
+				container, _ := item.(map[string]any)
+				image, _ := container["image"].(string)
+				for _, name := range []string{image, imageName(image)} {
+					if replacement, ok := images[name]; ok {
+						container["image"] = replacement
+						delete(unused, name)
+						break
+					}
+				}
+			}
+		}
+		for _, field := range value {
+			replaceImages(field, images, unused)
+		}
+	}
+}
+
+func imageName(image string) string {
+	image, _, _ = strings.Cut(image, "@")
+	if colon := strings.LastIndex(image, ":"); colon > strings.LastIndex(image, "/") {
+		return image[:colon]
+	}
+	return image
+}
+
+// helm leaves the waiting to the release's gate, which proves more than helm --wait does.
+func (j *Job) helm(step plan.Phase) (phase.Phase, error) {
+	if _, err := exec.LookPath("helm"); err != nil {
+		return phase.Phase{}, step.Errorf("helm", "this phase needs helm, which is not on PATH")
+	}
+	chart, inputs := step.Helm.Chart, []string(nil)
+	if _, err := os.Stat(step.Path(chart)); err == nil {
+		chart, _ = filepath.Abs(step.Path(chart))
+		inputs = append(inputs, chart)
+	} else if strings.HasPrefix(chart, ".") || filepath.IsAbs(chart) {
+		return phase.Phase{}, step.Errorf("helm.chart", "there is no chart at %s", step.Path(chart))
+	}
+	argv := []string{"helm", "upgrade", "--install", "--create-namespace", "--namespace=" + cmp.Or(step.Namespace, metav1.NamespaceDefault)}
+	if step.Helm.Version != "" {
+		argv = append(argv, "--version="+step.Helm.Version)
+	}
+	for _, values := range step.Helm.Values {
+		if argv = append(argv, "--values="+step.Path(values)); !strings.Contains(values, "://") {
+			inputs = append(inputs, step.Path(values))
+		}
+	}
+	argv = slices.Concat(argv, step.Helm.Args, []string{"--", step.ReleaseName(), chart})
+	digest, err := digestFiles(inputs)
+	if err != nil {
+		return phase.Phase{}, step.Errorf("helm.values", "%w", err)
+	}
+	return phase.Phase{Digest: digest, Action: func(ctx context.Context, events report.Sink) error {
+		return j.RunCommand(ctx, events, Command{Argv: argv})
+	}}, nil
+}
+
+func digestFiles(roots []string) (string, error) {
+	sum := sha256.New()
+	for _, root := range roots {
+		err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+			if err != nil || !entry.Type().IsRegular() {
+				return err
+			}
+			content, err := os.ReadFile(path)
+			sum.Write(content)
+			return err
+		})
+		if err != nil {
+			return "", err
+		}
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil)), nil
+}

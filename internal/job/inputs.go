@@ -1,0 +1,97 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/phasegate/phasegate/internal/plan"
+)
+
+// Inputs are the plan, manifests and provider flags of a command line.
+type Inputs struct {
+	Plan string `json:"plan,omitempty"`
+	// Files become one apply phase each, after the plan's.
+	Files     []string `json:"files,omitempty"`
+	Recursive bool     `json:"recursive,omitempty"`
+	Namespace string   `json:"namespace,omitempty"`
+	Ignore    []string `json:"ignore,omitempty"`
+	Flags     Settings `json:"flags,omitempty"`
+}
+
+// over fills in what this command left out from what an earlier one on the same cluster said.
+func (in Inputs) over(earlier Inputs) (Inputs, error) {
+	flags := Settings{}
+	maps.Copy(flags, earlier.Flags)
+	maps.Copy(flags, in.Flags)
+	if in.Plan == "" && len(in.Files) == 0 {
+		if slices.Contains(earlier.Files, "-") {
+			return in, errors.New("the earlier command read manifests from standard input; give them again with -f")
+		}
+		earlier.Ignore = slices.Concat(earlier.Ignore, in.Ignore)
+		in = earlier
+	}
+	in.Flags = flags
+	return in, nil
+}
+
+// absolute makes the inputs mean the same from any folder.
+func (in Inputs) absolute() (Inputs, error) {
+	var errs []error
+	resolve := func(path string) string {
+		if path == "" || path == "-" || strings.Contains(path, "://") {
+			return path
+		}
+		resolved, err := filepath.Abs(path)
+		errs = append(errs, err)
+		return resolved
+	}
+	in.Plan, in.Files = resolve(in.Plan), slices.Clone(in.Files)
+	for i, file := range in.Files {
+		in.Files[i] = resolve(file)
+	}
+	return in, errors.Join(errs...)
+}
+
+// load returns the plan, with a phase added for each file.
+func (in Inputs) load() (*plan.Plan, error) {
+	loaded := &plan.Plan{}
+	if in.Plan != "" {
+		var err error
+		if loaded, err = plan.Load(in.Plan); err != nil {
+			return nil, err
+		}
+	}
+	for _, file := range in.Files {
+		loaded.Phases = append(loaded.Phases, plan.Phase{Apply: []string{file}, Recursive: in.Recursive, Namespace: in.Namespace})
+	}
+	for i := range loaded.Phases {
+		loaded.Phases[i].Ignore = slices.Concat(loaded.Phases[i].Ignore, in.Ignore)
+	}
+	return loaded, nil
+}
+
+var notInName = regexp.MustCompile(`[^\pL\pN._-]+`)
+
+// nameFor names a file's phase after the file, with a number if that is taken.
+func nameFor(file string, taken func(string) bool) string {
+	if parsed, err := url.Parse(file); err == nil && parsed.Host != "" {
+		file = parsed.Path
+	} else if absolute, err := filepath.Abs(file); err == nil && file != "-" {
+		file = absolute
+	}
+	base := filepath.Base(file)
+	if base = strings.Trim(notInName.ReplaceAllString(strings.TrimSuffix(base, filepath.Ext(base)), "-"), "-."); base == "" {
+		base = "manifests"
+	}
+	name := base
+	for n := 2; taken(name); n++ {
+		name = fmt.Sprintf("%s-%d", base, n)
+	}
+	return name
+}

@@ -1,0 +1,274 @@
+// Package job is the main job: a provider's phases and a plan's, run in one
+// run directory, with their reports. The commands are thin layers over it.
+package job
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/phasegate/phasegate/framework/phase"
+	"github.com/phasegate/phasegate/framework/report"
+	"github.com/phasegate/phasegate/internal/files"
+	"github.com/phasegate/phasegate/internal/plan"
+)
+
+// Options describe a job.
+type Options struct {
+	Inputs
+	Providers ProviderKinds
+	Provider  string
+	RunDir    string
+	// Artifacts may be empty, for no files.
+	Artifacts string
+	// Run names the run. Empty makes up a name.
+	Run     string
+	Until   string
+	Timeout time.Duration
+	Strict  bool
+	// Suite runs at every boundary, and AfterPhase after it.
+	Suite      func(context.Context, phase.Boundary) error
+	AfterPhase []PhaseCommand
+	// Env is added to the environment of the user's commands.
+	Env    []string
+	Stdin  io.Reader
+	Events report.Sink
+}
+
+// Job holds a run directory's lock until Close.
+type Job struct {
+	options   Options
+	provider  phase.Provider
+	phases    []phase.Phase
+	journal   *journal
+	lock      *files.Lock
+	artifacts *artifacts
+	events    report.Sink
+}
+
+// ErrNothingThere is Reopen's error for a run directory with no cluster.
+var ErrNothingThere = errors.New("there is no cluster in the run directory")
+
+// attacher is a provider whose cluster can vanish by itself.
+type attacher interface {
+	Attach(context.Context) (bool, error)
+}
+
+// Open reads and checks everything, and only then makes the run directory. Every error is a fault in what was asked for.
+func Open(ctx context.Context, options Options) (_ *Job, err error) {
+	j, err := newJob(options)
+	if err != nil {
+		return nil, err
+	}
+	defer j.closeOn(&err)
+	resuming := hasJournal(j.options.RunDir)
+	if resuming {
+		if err := j.reopen(); err != nil {
+			return nil, err
+		}
+	}
+	if err := j.prepare(ctx, resuming); err != nil {
+		return nil, err
+	}
+	if !resuming {
+		if err := os.MkdirAll(j.options.RunDir, files.PrivateDir); err != nil {
+			return nil, fmt.Errorf("the run directory: %w", err)
+		}
+		if err := j.takeLock(); err != nil {
+			return nil, err
+		} else if hasJournal(j.options.RunDir) {
+			return nil, fmt.Errorf("another command has just started a cluster in %s", j.options.RunDir)
+		}
+	}
+	return j, j.startReport()
+}
+
+// Reopen opens a run directory from its journal alone, for Down and the like. The plan need not exist any more.
+func Reopen(options Options) (_ *Job, err error) {
+	j, err := newJob(options)
+	if err != nil {
+		return nil, err
+	}
+	defer j.closeOn(&err)
+	if !hasJournal(j.options.RunDir) {
+		return nil, ErrNothingThere
+	}
+	if err := j.reopen(); err != nil {
+		return nil, err
+	}
+	if j.provider, err = j.journal.provider(options.Providers); err != nil {
+		return nil, err
+	}
+	return j, j.startReport()
+}
+
+// Peek returns the provider of a run directory without taking its lock, for a command that a plan's own phase may run.
+func Peek(kinds ProviderKinds, runDir string) (phase.Provider, error) {
+	dir, err := filepath.Abs(runDir)
+	if err != nil || !hasJournal(dir) {
+		return nil, cmp.Or(err, fmt.Errorf("%w %s", ErrNothingThere, runDir))
+	}
+	read, err := readJournal(dir)
+	if err != nil {
+		return nil, err
+	}
+	return read.provider(kinds)
+}
+
+func (j *journal) provider(kinds ProviderKinds) (phase.Provider, error) {
+	provider, _, err := kinds.build(j.Provider, &plan.Plan{}, j.Settings, Environment{Dir: j.dir, Run: j.Run})
+	return provider, err
+}
+
+func newJob(options Options) (*Job, error) {
+	var err error
+	if options.RunDir, err = filepath.Abs(options.RunDir); err == nil && options.Artifacts != "" {
+		options.Artifacts, err = filepath.Abs(options.Artifacts)
+	}
+	run := cmp.Or(options.Run, strings.ToLower(rand.Text()[:10]))
+	return &Job{options: options, journal: &journal{dir: options.RunDir, state: state{Run: run}}}, err
+}
+
+func (j *Job) closeOn(err *error) {
+	if *err != nil && j.lock != nil {
+		j.lock.Unlock()
+	}
+}
+
+func (j *Job) takeLock() (err error) {
+	// The rest of the command line stays out: it may hold a secret.
+	holder := fmt.Sprintf("%s (process %d, started %s)", commandName(), os.Getpid(), time.Now().Format(time.DateTime))
+	if j.lock, err = files.TryLock(filepath.Join(j.options.RunDir, "phasegate.lock"), holder); err != nil {
+		return fmt.Errorf("the run directory %s is %w", j.options.RunDir, err)
+	}
+	return nil
+}
+
+func commandName() string {
+	name := filepath.Base(os.Args[0])
+	if len(os.Args) > 1 && !strings.HasPrefix(os.Args[1], "-") {
+		name += " " + os.Args[1]
+	}
+	return name
+}
+
+func (j *Job) reopen() (err error) {
+	if err := j.takeLock(); err != nil {
+		return err
+	}
+	j.journal, err = readJournal(j.options.RunDir)
+	return err
+}
+
+func (j *Job) prepare(ctx context.Context, resuming bool) error {
+	inputs, err := j.options.Inputs.over(j.journal.Inputs)
+	if err != nil {
+		return err
+	}
+	loaded, err := inputs.load()
+	if err != nil {
+		return err
+	}
+	name := cmp.Or(j.options.Provider, j.journal.Provider, loaded.Provider, j.options.Providers[0].Name)
+	environment := Environment{Dir: j.options.RunDir, Run: j.journal.Run, Backends: loaded.Backends}
+	if resuming && name != j.journal.Provider {
+		return fmt.Errorf("%s holds a cluster of the %s provider; take it down first, or use another run directory", j.options.RunDir, j.journal.Provider)
+	}
+	var settings Settings
+	if j.provider, settings, err = j.options.Providers.build(name, loaded, inputs.Flags, environment); err != nil {
+		return err
+	}
+	for _, flag := range slices.Concat(slices.Sorted(maps.Keys(settings)), slices.Sorted(maps.Keys(j.journal.Settings))) {
+		if resuming && flag != "nodes" && !slices.Equal(settings[flag], j.journal.Settings[flag]) {
+			return fmt.Errorf("the cluster in %s was started with another --%s; take it down first", j.options.RunDir, flag)
+		}
+	}
+	if j.phases, err = j.compile(ctx, loaded); err != nil {
+		return err
+	}
+	j.journal.Provider, j.journal.Settings = name, settings
+	if j.journal.Inputs, err = inputs.absolute(); err != nil {
+		return err
+	}
+	return j.checkPhaseNames()
+}
+
+// Provider is the job's provider.
+func (j *Job) Provider() phase.Provider { return j.provider }
+
+// ProviderName is its name.
+func (j *Job) ProviderName() string { return j.journal.Provider }
+
+// Phases are the provider's and the plan's. A job from Reopen has none.
+func (j *Job) Phases() []phase.Phase { return j.phases }
+
+// Events takes the events of a step that the caller runs, so that they reach the reports.
+func (j *Job) Events() report.Sink { return j.events }
+
+// Up runs the phases that are not done.
+func (j *Job) Up(ctx context.Context) error {
+	if provider, ok := j.provider.(attacher); ok && len(j.journal.Progress()) > 0 {
+		alive, err := provider.Attach(ctx)
+		if err != nil {
+			return err
+		} else if !alive {
+			j.events.Warnf("the cluster of an earlier command is gone, so every phase runs again")
+			if err := j.journal.Save(nil); err != nil {
+				return err
+			}
+		}
+	}
+	if err := j.journal.Save(j.journal.Progress()); err != nil {
+		return err
+	}
+	return phase.Runner{
+		Provider: j.provider, Phases: j.phases, Journal: j.journal, AtBoundary: j.atBoundary,
+		Events: j.events, Timeout: j.options.Timeout, Strict: j.options.Strict,
+	}.Run(ctx, j.options.Until)
+}
+
+// downTimeout is for a cloud; it only has to end a teardown that is stuck.
+const downTimeout = 90 * time.Minute
+
+// Down removes the cluster, whether or not ctx has ended. The journal goes only if nothing is left.
+func (j *Job) Down(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), downTimeout)
+	defer cancel()
+	return j.Step(DownPhase, func(events report.Sink) error {
+		if err := j.provider.Down(ctx, events); err != nil {
+			return err
+		}
+		return j.journal.remove()
+	})
+}
+
+// DownPhase is the teardown's name in reports.
+const DownPhase = "down"
+
+// Step reports some work as a phase.
+func (j *Job) Step(name string, work func(report.Sink) error) error {
+	events, began := j.events.In(name), time.Now()
+	events.Emit(report.Event{Kind: report.PhaseStarted})
+	err := work(events)
+	events.Emit(report.Event{Kind: report.PhaseDone, Elapsed: time.Since(began), Err: err})
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+// Close records how the command ended, writes the reports a last time and frees the run directory.
+func (j *Job) Close(outcome error) error {
+	defer j.lock.Unlock()
+	j.artifacts.recorder.Finish(outcome)
+	return j.artifacts.write()
+}

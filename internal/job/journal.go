@@ -1,0 +1,113 @@
+package job
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/phasegate/phasegate/framework/phase"
+	"github.com/phasegate/phasegate/internal/files"
+)
+
+// journalVersion is the version of journal.json.
+const journalVersion = 1
+
+// state is journal.json: all that up needs to resume, and down to delete.
+type state struct {
+	Version  int    `json:"version"`
+	Run      string `json:"run"`
+	Provider string `json:"provider"`
+	// Inputs is what was asked for, for an up that is given nothing.
+	Inputs Inputs `json:"inputs"`
+	// Settings are the provider's flags from all sources, so that down needs no plan.
+	Settings Settings       `json:"settings,omitempty"`
+	Phases   phase.Progress `json:"phases"`
+}
+
+// journal keeps two copies, so that a damaged one never strands a cluster that costs money.
+type journal struct {
+	dir string
+	mu  sync.Mutex
+	state
+}
+
+func journalPaths(dir string) [2]string {
+	return [2]string{filepath.Join(dir, "journal.json"), filepath.Join(dir, "journal.json.copy")}
+}
+
+func hasJournal(dir string) bool {
+	for _, path := range journalPaths(dir) {
+		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+			return true
+		}
+	}
+	return false
+}
+
+type newerJournalError struct{ version int }
+
+func (e newerJournalError) Error() string {
+	return fmt.Sprintf("it is a version %d journal, and this phasegate reads up to version %d", e.version, journalVersion)
+}
+
+func readJournal(dir string) (*journal, error) {
+	paths := journalPaths(dir)
+	read, err := readState(paths[0])
+	if _, newer := errors.AsType[newerJournalError](err); err != nil && !newer {
+		if copied, copyErr := readState(paths[1]); copyErr == nil {
+			read, err = copied, nil
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", paths[0], err)
+	}
+	return &journal{dir: dir, state: read}, nil
+}
+
+func readState(path string) (state, error) {
+	encoded, err := os.ReadFile(path)
+	if err != nil {
+		return state{}, err
+	}
+	var versioned struct{ Version int }
+	if json.Unmarshal(encoded, &versioned) == nil && versioned.Version > journalVersion {
+		return state{}, newerJournalError{versioned.Version}
+	}
+	var read state
+	if err := json.Unmarshal(encoded, &read); err != nil {
+		return state{}, fmt.Errorf("the journal is damaged: %w", err)
+	} else if read.Version == 0 || read.Provider == "" {
+		return state{}, errors.New("this is not a phasegate journal")
+	}
+	return read, nil
+}
+
+// Progress implements phase.Journal.
+func (j *journal) Progress() phase.Progress {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.Phases
+}
+
+// Save implements phase.Journal.
+func (j *journal) Save(progress phase.Progress) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.Version, j.Phases = journalVersion, progress
+	encoded, err := json.MarshalIndent(j.state, "", "  ")
+	for _, path := range journalPaths(j.dir) {
+		if err == nil {
+			err = files.Write(path, append(encoded, '\n'), files.Private)
+		}
+	}
+	return err
+}
+
+func (j *journal) remove() error {
+	paths := journalPaths(j.dir)
+	return errors.Join(files.Remove(paths[1]), files.Remove(paths[0]))
+}

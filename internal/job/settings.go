@@ -1,0 +1,146 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/phasegate/phasegate/framework/phase"
+	"github.com/phasegate/phasegate/internal/plan"
+	"github.com/phasegate/phasegate/internal/text"
+)
+
+// Settings are the values given to a provider's flags, by flag name.
+type Settings map[string][]string
+
+// Environment is what a provider is told besides its flags.
+type Environment struct {
+	Dir, Run string
+	Backends []plan.Backend
+}
+
+// Builder makes a provider from the flags that were defined with it.
+type Builder func(Environment) (phase.Provider, error)
+
+// ProviderKind is one value of --provider.
+type ProviderKind struct {
+	Name   string
+	Define func(*pflag.FlagSet) Builder
+}
+
+// ProviderKinds are the providers that a command offers. The first is the default.
+type ProviderKinds []ProviderKind
+
+// Names are the values of --provider.
+func (kinds ProviderKinds) Names() []string {
+	var names []string
+	for _, kind := range kinds {
+		names = append(names, kind.Name)
+	}
+	return names
+}
+
+func (kinds ProviderKinds) define(name string) (*pflag.FlagSet, Builder, error) {
+	i := slices.Index(kinds.Names(), name)
+	if i < 0 {
+		return nil, nil, fmt.Errorf("unknown provider %q%s", name, text.Suggest(name, kinds.Names()))
+	}
+	flags := pflag.NewFlagSet(name, pflag.ContinueOnError)
+	return flags, kinds[i].Define(flags), nil
+}
+
+// setting records a flag's values. Providers share names such as --nodes, and which one is meant is known only later.
+type setting struct {
+	settings   Settings
+	name, kind string
+	owners     []string
+}
+
+func (s *setting) String() string { return strings.Join(s.settings[s.name], ",") }
+func (s *setting) Type() string   { return s.kind }
+func (s *setting) Set(value string) error {
+	s.settings[s.name] = append(s.settings[s.name], value)
+	return nil
+}
+
+// AddFlags adds every provider's flags, whose values go to the returned settings.
+func (kinds ProviderKinds) AddFlags(flags *pflag.FlagSet) Settings {
+	settings, added := Settings{}, map[string]*setting{}
+	for _, kind := range kinds {
+		own, _, _ := kinds.define(kind.Name)
+		own.VisitAll(func(flag *pflag.Flag) {
+			if added[flag.Name] == nil {
+				added[flag.Name] = &setting{settings: settings, name: flag.Name, kind: flag.Value.Type()}
+				flags.AddFlag(&pflag.Flag{Name: flag.Name, Value: added[flag.Name], NoOptDefVal: flag.NoOptDefVal, Hidden: true})
+			}
+			if shared := flags.Lookup(flag.Name); !flag.Hidden {
+				added[flag.Name].owners = append(added[flag.Name].owners, kind.Name)
+				_, usage, _ := strings.Cut(shared.Usage, ": ")
+				shared.Usage, shared.Hidden = strings.Join(added[flag.Name].owners, ", ")+": "+cmp.Or(usage, flag.Usage), false
+			}
+		})
+	}
+	return settings
+}
+
+func (kinds ProviderKinds) has(flagName string) bool {
+	return slices.ContainsFunc(kinds.Names(), func(name string) bool {
+		flags, _, _ := kinds.define(name)
+		return flags.Lookup(flagName) != nil
+	})
+}
+
+// build applies the plan's options and then the flags, and returns all that was set.
+func (kinds ProviderKinds) build(name string, loaded *plan.Plan, given Settings, environment Environment) (phase.Provider, Settings, error) {
+	flags, build, err := kinds.define(name)
+	if err != nil && loaded.Provider == name {
+		return nil, nil, loaded.Errorf("provider", "%w", err)
+	} else if err != nil {
+		return nil, nil, err
+	}
+	effective := Settings{}
+	for _, option := range slices.Sorted(maps.Keys(loaded.Options)) {
+		// A plan that is run on another provider than its own leaves that one's options behind.
+		foreign := flags.Lookup(option) == nil && kinds.has(option) && name != cmp.Or(loaded.Provider, kinds[0].Name)
+		if _, overridden := given[option]; overridden || foreign {
+			continue
+		}
+		if err := set(flags, option, loaded.Options[option]); err != nil {
+			return nil, nil, loaded.Errorf("options."+option, "%w", err)
+		}
+		effective[option] = loaded.Options[option]
+	}
+	for _, flag := range slices.Sorted(maps.Keys(given)) {
+		if err := set(flags, flag, given[flag]); err != nil {
+			return nil, nil, err
+		}
+		effective[flag] = given[flag]
+	}
+	provider, err := build(environment)
+	if err != nil && len(given) == 0 && len(loaded.Options) > 0 {
+		err = loaded.Errorf("options", "%w", err)
+	}
+	return provider, effective, err
+}
+
+func set(flags *pflag.FlagSet, name string, values []string) error {
+	if flags.Lookup(name) == nil {
+		var known []string
+		flags.VisitAll(func(flag *pflag.Flag) {
+			if !flag.Hidden {
+				known = append(known, flag.Name)
+			}
+		})
+		return fmt.Errorf("the %s provider has no option %q%s", flags.Name(), name, text.Suggest(name, known))
+	}
+	for _, value := range values {
+		if err := flags.Set(name, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,61 @@
+package kube
+
+import (
+	"fmt"
+	"reflect"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/labels"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+)
+
+// Object is a cached API object. It stays JSON until a check needs its
+// fields, because a cluster's CRDs take many times more memory decoded.
+type Object struct {
+	Namespace, Name string
+	ResourceVersion string
+	Labels          labels.Set
+
+	raw     []byte
+	mu      sync.Mutex
+	decoded map[reflect.Type]any
+}
+
+func newObject(raw []byte) (*Object, error) {
+	var head struct {
+		Metadata struct {
+			Namespace       string     `json:"namespace"`
+			Name            string     `json:"name"`
+			ResourceVersion string     `json:"resourceVersion"`
+			Labels          labels.Set `json:"labels"`
+		} `json:"metadata"`
+	}
+	if err := utiljson.Unmarshal(raw, &head); err != nil {
+		return nil, fmt.Errorf("the apiserver sent a malformed object: %w", err)
+	}
+	meta := head.Metadata
+	return &Object{Namespace: meta.Namespace, Name: meta.Name, ResourceVersion: meta.ResourceVersion, Labels: meta.Labels, raw: raw}, nil
+}
+
+func (o *Object) key() string { return o.Namespace + "/" + o.Name }
+
+// Fields is an object of a kind with no Go type. Items of a built-in list have no apiVersion or kind.
+type Fields = map[string]any
+
+// As decodes the object, once for each type. The result is shared: do not change it.
+func As[T any](o *Object) (*T, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if known, ok := o.decoded[reflect.TypeFor[T]()].(*T); ok {
+		return known, nil
+	}
+	value := new(T)
+	if err := utiljson.Unmarshal(o.raw, value); err != nil {
+		return nil, fmt.Errorf("decoding %s: %w", o.Name, err)
+	}
+	if o.decoded == nil {
+		o.decoded = map[reflect.Type]any{}
+	}
+	o.decoded[reflect.TypeFor[T]()] = value
+	return value, nil
+}

@@ -1,0 +1,59 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/portforward"
+	"k8s.io/client-go/transport/spdy"
+)
+
+// PortForward connects to a pod's port through the apiserver, with no local
+// listener. The connection lasts until it is closed or ctx ends.
+func (v *View) PortForward(ctx context.Context, namespace, pod string, port int32) (net.Conn, error) {
+	transport, upgrader, err := spdy.RoundTripperFor(v.Config())
+	if err != nil {
+		return nil, err
+	}
+	target := v.session.client.url(Pods.Path(namespace, pod, "portforward"))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, target.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	tunnel, _, err := spdy.Negotiate(upgrader, &http.Client{Transport: transport}, request, portforward.PortForwardProtocolV1Name)
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, func() { tunnel.Close() })
+	// The kubelet connects only once both streams of a request are open.
+	var data io.ReadWriter
+	for _, streamType := range []string{corev1.StreamTypeError, corev1.StreamTypeData} {
+		header := http.Header{}
+		header.Set(corev1.StreamType, streamType)
+		header.Set(corev1.PortHeader, strconv.Itoa(int(port)))
+		header.Set(corev1.PortForwardRequestIDHeader, "0")
+		stream, err := tunnel.CreateStream(header)
+		if err != nil {
+			tunnel.Close()
+			return nil, fmt.Errorf("opening the %s stream: %w", streamType, err)
+		}
+		if data = stream; streamType == corev1.StreamTypeError {
+			go io.Copy(io.Discard, stream) //nolint:errcheck // a failure also ends the data stream
+		}
+	}
+	near, far := net.Pipe()
+	go func() {
+		_, _ = io.Copy(data, far)
+		tunnel.Close()
+	}()
+	go func() {
+		_, _ = io.Copy(far, data)
+		far.Close()
+	}()
+	return near, nil
+}

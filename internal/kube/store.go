@@ -1,0 +1,154 @@
+package kube
+
+import (
+	"sync"
+
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// Query selects what one list and watch hold. Checks with equal queries share them.
+type Query struct {
+	Resource Resource
+	// Namespace is empty for all of them.
+	Namespace     string
+	FieldSelector string
+	// MetadataOnly keeps the contents of Secrets and large objects on the server.
+	MetadataOnly bool
+}
+
+// In queries a resource in a namespace, which a cluster-scoped resource ignores.
+func (r Resource) In(namespace string) Query {
+	if !r.Namespaced {
+		namespace = ""
+	}
+	return Query{Resource: r, Namespace: namespace}
+}
+
+// All queries a resource in every namespace.
+func (r Resource) All() Query { return Query{Resource: r} }
+
+// Metadata narrows the query to the objects' metadata.
+func (q Query) Metadata() Query {
+	q.MetadataOnly = true
+	return q
+}
+
+// interest is what a view read: one object by key, or else all that match a selector.
+type interest struct {
+	key      string
+	selector labels.Selector
+}
+
+func (i interest) covers(object *Object) bool {
+	switch {
+	case object == nil:
+		return false
+	case i.selector == nil:
+		return i.key == object.key()
+	}
+	return i.selector.Matches(object.Labels)
+}
+
+// store holds a query's objects and wakes the views that read what changed.
+type store struct {
+	query  Query
+	loaded chan struct{}
+
+	mu      sync.Mutex
+	objects map[string]*Object
+	// deleted keeps each Job's last state, since a Job may delete itself as it fails.
+	deleted map[string]*Object
+	err     error
+	readers map[*View][]interest
+}
+
+func newStore(query Query) *store {
+	return &store{query: query, loaded: make(chan struct{}), deleted: map[string]*Object{}, readers: map[*View][]interest{}}
+}
+
+// read returns what the interest covers and subscribes the view in the same
+// step, so that no change falls between the two.
+func (s *store) read(view *View, wanted interest) ([]*Object, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if view.wake != nil {
+		s.readers[view] = append(s.readers[view], wanted)
+	}
+	if s.err != nil {
+		return nil, s.err
+	}
+	if wanted.selector == nil {
+		if object, ok := s.objects[wanted.key]; ok {
+			return []*Object{object}, nil
+		}
+		return nil, nil
+	}
+	var found []*Object
+	for _, object := range s.objects {
+		if wanted.covers(object) {
+			found = append(found, object)
+		}
+	}
+	return found, nil
+}
+
+func (s *store) forget(view *View) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.readers, view)
+}
+
+// replace installs the result of a list, or the reason that the store cannot be trusted.
+func (s *store) replace(objects map[string]*Object, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	unchanged := sameError(s.err, err) && sameVersions(s.objects, objects)
+	s.objects, s.err = objects, err
+	select {
+	case <-s.loaded:
+	default:
+		close(s.loaded)
+	}
+	if unchanged {
+		return
+	}
+	for view := range s.readers {
+		view.wake()
+	}
+	clear(s.readers)
+}
+
+func sameError(a, b error) bool {
+	return (a == nil) == (b == nil) && (a == nil || a.Error() == b.Error())
+}
+
+func sameVersions(a, b map[string]*Object) bool {
+	for key, object := range a {
+		if other, ok := b[key]; !ok || other.ResourceVersion != object.ResourceVersion {
+			return false
+		}
+	}
+	return len(a) == len(b)
+}
+
+func (s *store) update(object *Object, gone bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	previous := s.objects[object.key()]
+	s.objects[object.key()] = object
+	if gone {
+		delete(s.objects, object.key())
+		if s.query.Resource == Jobs {
+			s.deleted[object.key()] = object
+		}
+	}
+	for view, interests := range s.readers {
+		for _, wanted := range interests {
+			if wanted.covers(object) || wanted.covers(previous) {
+				view.wake()
+				delete(s.readers, view)
+				break
+			}
+		}
+	}
+}

@@ -1,0 +1,232 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
+)
+
+// View is one observation's access to a session. It notes what was read, so
+// that the observer can sleep until some of that changes, and whether anything
+// was asked of the server directly, which no watch would wake it for.
+type View struct {
+	session *Session
+	wake    func()
+
+	mu       sync.Mutex
+	stores   []*store
+	alarms   []*time.Timer
+	probed   bool
+	activity string
+}
+
+// View starts an observation. wake, which may be nil and must not block, is
+// called when something that the view read has changed.
+func (s *Session) View(wake func()) *View { return &View{session: s, wake: wake} }
+
+// Release stops the view's wake-ups.
+func (v *View) Release() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, read := range v.stores {
+		read.forget(v)
+	}
+	for _, alarm := range v.alarms {
+		alarm.Stop()
+	}
+}
+
+// NeedsPolling reports whether the observation could change with no wake-up.
+func (v *View) NeedsPolling() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.probed
+}
+
+// Poll marks the observation as one that no watch covers.
+func (v *View) Poll() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.probed = true
+}
+
+// Watched reports whether the view read the cache at all.
+func (v *View) Watched() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return len(v.stores) > 0
+}
+
+// Following reports whether the cache will show later changes.
+func (v *View) Following() bool { return v.session.watching }
+
+// WakeAfter asks for another look after a time, for verdicts that time alone changes.
+func (v *View) WakeAfter(delay time.Duration) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.wake != nil {
+		v.alarms = append(v.alarms, time.AfterFunc(delay, v.wake))
+	}
+}
+
+// Doing notes the slow step under way, to be reported if the deadline interrupts it.
+func (v *View) Doing(activity string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.activity = activity
+}
+
+// Activity is the step last noted by Doing.
+func (v *View) Activity() string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.activity
+}
+
+// Client returns the client for direct requests.
+func (v *View) Client() *Client {
+	v.Poll()
+	return v.session.client
+}
+
+// Config returns the settings for a client of the caller's own.
+func (v *View) Config() *rest.Config {
+	v.Poll()
+	return rest.CopyConfig(v.session.config)
+}
+
+func (v *View) store(query Query) *store {
+	return Local(v, query, func(ctx context.Context) *store {
+		created := newStore(query)
+		if v.session.watching {
+			go created.follow(ctx, v.session.client)
+		} else {
+			go created.list(ctx, v.session.client) //nolint:errcheck // the store keeps the error for its readers
+		}
+		return created
+	})
+}
+
+// Preload starts loading queries that will be read later, so that they load side by side.
+func (v *View) Preload(queries ...Query) {
+	for _, query := range queries {
+		v.store(query)
+	}
+}
+
+func (v *View) read(ctx context.Context, query Query, wanted interest) ([]*Object, error) {
+	source := v.store(query)
+	select {
+	case <-source.loaded:
+	default:
+		v.Doing("a list of " + query.Resource.Plural)
+		select {
+		case <-source.loaded:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+	v.mu.Lock()
+	v.stores = append(v.stores, source)
+	v.mu.Unlock()
+	return source.read(v, wanted)
+}
+
+// Object returns one cached object, or a NotFound error.
+func (v *View) Object(ctx context.Context, query Query, name string) (*Object, error) {
+	found, err := v.read(ctx, query, interest{key: query.Namespace + "/" + name})
+	switch {
+	case LacksRight(err):
+		return v.fetch(ctx, query, name) // the right to get one object is enough, if slower
+	case err != nil:
+		return nil, err
+	case len(found) == 0:
+		return nil, apierrors.NewNotFound(query.Resource.GVR().GroupResource(), name)
+	}
+	return found[0], nil
+}
+
+func (v *View) fetch(ctx context.Context, query Query, name string) (*Object, error) {
+	request := Request{Path: query.Resource.Path(query.Namespace, name)}
+	if query.MetadataOnly {
+		request.Accept = AcceptMetadata
+	}
+	response, err := v.Client().Do(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	return newObject(response.Body)
+}
+
+// Objects returns the cached objects that match, in order of namespace and name. A nil selector matches all.
+func (v *View) Objects(ctx context.Context, query Query, selector labels.Selector) ([]*Object, error) {
+	if selector == nil {
+		selector = labels.Everything()
+	}
+	found, err := v.read(ctx, query, interest{selector: selector})
+	slices.SortFunc(found, func(a, b *Object) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return found, err
+}
+
+// DeletedJob returns the last state of a Job that was deleted while the session watched, or nil.
+func (v *View) DeletedJob(namespace, name string) *Object {
+	jobs := v.store(Jobs.In(namespace))
+	jobs.mu.Lock()
+	defer jobs.mu.Unlock()
+	return jobs.deleted[namespace+"/"+name]
+}
+
+// Get is View.Object, decoded. The result is shared: do not change it.
+func Get[T any](ctx context.Context, view *View, query Query, name string) (*T, error) {
+	object, err := view.Object(ctx, query, name)
+	if err != nil {
+		return nil, err
+	}
+	return As[T](object)
+}
+
+// List is View.Objects, decoded. The items are shared: do not change them.
+func List[T any](ctx context.Context, view *View, query Query, selector labels.Selector) ([]*T, error) {
+	objects, err := view.Objects(ctx, query, selector)
+	if err != nil {
+		return nil, err
+	}
+	items := make([]*T, len(objects))
+	for i, object := range objects {
+		if items[i], err = As[T](object); err != nil {
+			return nil, err
+		}
+	}
+	return items, nil
+}
+
+// Sample lists a few objects of a resource, without caching or watching it.
+func Sample(ctx context.Context, client *Client, resource Resource, namespace string, selector labels.Selector) ([]Fields, error) {
+	list, err := Call[struct {
+		Items []Fields `json:"items"`
+	}](ctx, client, Request{Path: resource.Path(namespace), Query: url.Values{"limit": {"20"}, "labelSelector": {selector.String()}}})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+// GetAnywhere is Get from the one cache of all namespaces, for a caller that has the right to it.
+func GetAnywhere[T any](ctx context.Context, view *View, resource Resource, namespace, name string) (*T, error) {
+	found, err := view.read(ctx, resource.All(), interest{key: resource.In(namespace).Namespace + "/" + name})
+	if err != nil {
+		return nil, err
+	} else if len(found) == 0 {
+		return nil, apierrors.NewNotFound(resource.GVR().GroupResource(), name)
+	}
+	return As[T](found[0])
+}

@@ -1,0 +1,84 @@
+package localcluster
+
+import (
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/phasegate/phasegate/internal/files"
+)
+
+// Dir is a run directory, as an absolute path.
+type Dir string
+
+// Kubeconfig is the administrator's.
+func (d Dir) Kubeconfig() string { return filepath.Join(string(d), "kubeconfig") }
+
+// Logs outlive the cluster.
+func (d Dir) Logs() string { return filepath.Join(string(d), "cluster-logs") }
+
+// ControllersConfig is the file under which the controllers run.
+func (d Dir) ControllersConfig() string { return d.state("controllers.yaml") }
+
+func (d Dir) state(elements ...string) string {
+	return filepath.Join(append([]string{string(d), "local-cluster"}, elements...)...)
+}
+
+// aliveLock is held for as long as the cluster lives.
+func (d Dir) aliveLock() string { return d.state("alive") }
+
+// socketsNote holds the path of the sockets' folder, which cannot be in the run directory: a socket's path has about 100 bytes.
+func (d Dir) socketsNote() string { return d.state("sockets") }
+
+const socketsPrefix = "phasegate-sockets-"
+
+// makeSockets notes the folder before it makes it, so that no kill can leave it unrecorded.
+func (d Dir) makeSockets() (string, error) {
+	const longestParent = 50
+	parent := os.TempDir()
+	// etcd's address is a URL, in a flag that is split at commas.
+	if len(parent) > longestParent || !filepath.IsAbs(parent) || strings.ContainsFunc(parent, func(r rune) bool { return r > '~' || strings.ContainsRune(" ,%?#", r) }) {
+		parent = "/tmp"
+	}
+	path := filepath.Join(parent, socketsPrefix+strings.ToLower(rand.Text()[:10]))
+	if err := files.Write(d.socketsNote(), []byte(path), files.Private); err != nil {
+		return "", err
+	}
+	return path, os.Mkdir(path, files.PrivateDir)
+}
+
+func (d Dir) sockets() (string, error) {
+	path, err := os.ReadFile(d.socketsNote())
+	if err == nil && !strings.HasPrefix(filepath.Base(string(path)), socketsPrefix) {
+		return "", fs.ErrNotExist // whatever that is, we did not make it and must not remove it
+	}
+	return string(path), err
+}
+
+// clean removes all that a cluster leaves but its logs.
+func (d Dir) clean() error {
+	if _, err := os.Stat(d.state()); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	sockets, err := d.sockets()
+	if err == nil {
+		err = os.RemoveAll(sockets)
+	} else if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return errors.Join(err, files.Remove(d.Kubeconfig()), os.RemoveAll(d.state()))
+}
+
+// IsAlive reports whether a cluster is running in the directory.
+func (d Dir) IsAlive() (bool, error) {
+	watch, err := files.WatchLock(d.aliveLock())
+	if err != nil {
+		return false, err
+	}
+	defer watch.Close()
+	_, held := watch.Holder()
+	return held, nil
+}

@@ -1,0 +1,196 @@
+package probe
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"path"
+	"regexp"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apiserver/pkg/admission"
+
+	"github.com/phasegate/phasegate/internal/kube"
+)
+
+// Request is a dry run. Its Object is the one to create, or the live one to leave unchanged or to delete.
+type Request struct {
+	Resource    kube.Resource
+	Subresource string
+	Operation   admission.Operation
+	Object      *unstructured.Unstructured
+	// Apply sends a create as a server-side apply. The apiserver delays a plain
+	// create by two seconds while a CRD is new, but an apply of a name in use is an update.
+	Apply bool
+}
+
+func (r *Request) String() string {
+	name := path.Join(r.Resource.Name(r.Object.GetNamespace(), r.Object.GetName()), r.Subresource)
+	return fmt.Sprintf("dry-run %s of %s (%s)", strings.ToLower(string(r.Operation)), name, r.Resource.Version)
+}
+
+// encode is the only place that turns a probe into a write, and every path through it is a dry run.
+func (r *Request) encode() (kube.Request, error) {
+	namespace, name := r.Object.GetNamespace(), r.Object.GetName()
+	request := kube.Request{
+		Path:  r.Resource.Path(namespace, name, r.Subresource),
+		Query: url.Values{"dryRun": {metav1.DryRunAll}, "fieldManager": {"phasegate-probe"}},
+	}
+	var body any = r.Object.Object
+	switch {
+	case r.Operation == admission.Delete:
+		// Given a body, the apiserver ignores the query's dryRun and really deletes. So both say it.
+		request.Method, body = http.MethodDelete, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}
+	case r.Operation == admission.Update:
+		request.Method, request.ContentType, body = http.MethodPatch, kube.MergePatch, struct{}{}
+	case r.Apply:
+		request.Method, request.ContentType = http.MethodPatch, kube.ApplyPatch
+		request.Query.Set("force", "true")
+	default:
+		request.Method, request.Path = http.MethodPost, r.Resource.Path(namespace)
+	}
+	var err error
+	request.Body, err = json.Marshal(body)
+	return request, err
+}
+
+func (r *Request) send(ctx context.Context, client *kube.Client) Answer {
+	request, err := r.encode()
+	if err != nil {
+		return Answer{Kind: NoAnswer, Err: err}
+	}
+	response, err := client.Do(ctx, request)
+	if r.Apply && kube.LacksRight(err) {
+		plain := *r
+		plain.Apply = false
+		return plain.send(ctx, client)
+	}
+	if err != nil {
+		return classify(err)
+	}
+	answer := Answer{Kind: Admitted}
+	if fields := (kube.Fields{}); r.Operation != admission.Delete && utiljson.Unmarshal(response.Body, &fields) == nil {
+		answer.Object = &unstructured.Unstructured{Object: fields}
+	}
+	return answer
+}
+
+// AnswerKind is how far through the apiserver a dry run got.
+type AnswerKind int
+
+// The kinds of answer.
+const (
+	// NoAnswer is a fault of the connection or of the apiserver itself.
+	NoAnswer AnswerKind = iota
+	// Admitted passed all of admission.
+	Admitted
+	// Denied is a webhook's own refusal.
+	Denied
+	// CallFailed is a webhook that could not be called.
+	CallFailed
+	// ConversionFailed is a conversion webhook that could not be called.
+	ConversionFailed
+	// Invalid was refused between the mutating and the validating webhooks.
+	Invalid
+	// Refused is any other refusal, such as a missing right or namespace.
+	Refused
+)
+
+// Answer is the apiserver's answer to a dry run.
+type Answer struct {
+	Kind AnswerKind
+	// Hook names the webhook that denied or failed.
+	Hook string
+	Err  error
+	// Object is what would have been stored.
+	Object *unstructured.Unstructured
+}
+
+// A denial can carry any status code, so answers are told apart by their text.
+var (
+	denial     = regexp.MustCompile(`admission webhook "([^"]+)" denied the request`)
+	failedCall = regexp.MustCompile(`failed calling webhook "([^"]+)"`)
+	// connection is a client port in a quoted transport error, which differs on every attempt.
+	connection = regexp.MustCompile(`\S+:\d+->`)
+)
+
+// IsCallFailure reports whether a write failed because a webhook could not be called.
+func IsCallFailure(err error) bool {
+	kind := classify(err).Kind
+	return kind == CallFailed || kind == ConversionFailed
+}
+
+func classify(err error) Answer {
+	text := err.Error()
+	if found := denial.FindStringSubmatch(text); found != nil {
+		return Answer{Kind: Denied, Hook: found[1], Err: err}
+	}
+	if found := failedCall.FindStringSubmatch(text); found != nil {
+		return Answer{Kind: CallFailed, Hook: found[1], Err: err}
+	}
+	kind := Refused
+	switch {
+	case strings.Contains(text, "conversion webhook for"):
+		kind = ConversionFailed
+	case apierrors.IsAlreadyExists(err):
+		return Answer{Kind: Admitted} // storage is asked last
+	case apierrors.IsInvalid(err):
+		kind = Invalid
+	case !kube.Answered(err), apierrors.IsUnauthorized(err), apierrors.IsTooManyRequests(err), apierrors.IsServiceUnavailable(err),
+		apierrors.IsTimeout(err), strings.Contains(text, "not yet ready to handle request"):
+		kind = NoAnswer
+	}
+	return Answer{Kind: kind, Err: err}
+}
+
+func (a Answer) String() string {
+	if a.Err == nil {
+		return "admitted"
+	}
+	return connection.ReplaceAllString(strings.TrimPrefix(a.Err.Error(), "Internal error occurred: "), "")
+}
+
+var unreachable = regexp.MustCompile(`connection refused|x509:|tls:|no endpoints|not found$|dial|deadline exceeded|no route|Client\.Timeout`)
+
+// Unreachable reports whether a call failed in a way that no other object would change.
+func (a Answer) Unreachable() bool {
+	return (a.Kind == CallFailed || a.Kind == ConversionFailed) && unreachable.MatchString(a.Err.Error())
+}
+
+// Reached reports whether a request that matches the hook got as far as it, judging by where it stopped.
+// The suspects are the hooks that match the request and have the name that the answer gives.
+func (a Answer) Reached(hook Hook, suspects []Hook) Certainty {
+	switch a.Kind {
+	case Admitted:
+		return Yes
+	case Invalid:
+		if hook.Mutates() {
+			return Yes
+		}
+		return No
+	case Denied, CallFailed:
+		if len(suspects) == 0 {
+			return Maybe
+		}
+		hiding := 0
+		for _, suspect := range suspects {
+			if suspect.before(hook) {
+				hiding++
+			}
+		}
+		switch hiding {
+		case 0:
+			return Yes
+		case len(suspects):
+			return No
+		}
+	default:
+	}
+	return Maybe
+}

@@ -1,0 +1,146 @@
+package probe
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apiserver/pkg/admission"
+
+	"github.com/phasegate/phasegate/internal/kube"
+)
+
+// Round is the dry runs that a gate sent to one apiserver between two scrapes
+// of its metrics. A gate sends none outside a round, so two scrapes serve all
+// its webhooks, and any call that its own dry runs do not explain is someone else's.
+type Round struct {
+	answers       map[*Request]Answer
+	before, after counters
+	// Uncounted is why the metrics could not be read, if they could not.
+	Uncounted error
+}
+
+type order struct {
+	request *Request
+	counted bool
+}
+
+// Send makes a dry run whose answer is proof enough.
+func Send(ctx context.Context, view *kube.View, replica *kube.Replica, request *Request) Answer {
+	_, answer := send(ctx, view, replica, order{request: request})
+	return answer
+}
+
+// SendCounted makes a dry run and counts the webhook calls made meanwhile.
+func SendCounted(ctx context.Context, view *kube.View, replica *kube.Replica, request *Request) (*Round, Answer) {
+	return send(ctx, view, replica, order{request: request, counted: true})
+}
+
+func send(ctx context.Context, view *kube.View, replica *kube.Replica, placed order) (*Round, Answer) {
+	type key struct{ client *kube.Client }
+	view.Doing("a " + placed.request.String())
+	round, err := kube.Local(view, key{replica.Client}, func(ctx context.Context) *kube.Batcher[order, *Round] {
+		return kube.NewBatcher(func(orders []order) (*Round, error) { return play(ctx, replica.Client, orders) })
+	}).Do(ctx, placed)
+	if err != nil {
+		return nil, Answer{Kind: NoAnswer, Err: err}
+	}
+	return round, round.answers[placed.request]
+}
+
+var errOtherProcess = errors.New("two requests in a row were answered by different apiserver processes: it restarted, or a proxy spreads requests; name each with --replica")
+
+func play(ctx context.Context, client *kube.Client, orders []order) (*Round, error) {
+	round := &Round{answers: map[*Request]Answer{}}
+	counted := slices.ContainsFunc(orders, func(o order) bool { return o.counted })
+	if counted {
+		round.before, round.Uncounted = scrape(ctx, client)
+	}
+	var mu sync.Mutex
+	var sent sync.WaitGroup
+	for _, placed := range orders {
+		sent.Go(func() {
+			answer := placed.request.send(ctx, client)
+			mu.Lock()
+			defer mu.Unlock()
+			round.answers[placed.request] = answer
+		})
+	}
+	sent.Wait()
+	if counted && round.Uncounted == nil {
+		round.after, round.Uncounted = scrape(ctx, client)
+	}
+	if round.Uncounted != nil && !kube.Answered(round.Uncounted) {
+		return nil, round.Uncounted
+	}
+	if round.Uncounted == nil && round.before.started != round.after.started {
+		round.Uncounted = errOtherProcess
+	}
+	return round, nil
+}
+
+// Tally compares the calls that were counted under a webhook's name with those that the round explains.
+type Tally struct {
+	Answers, Failures int
+	// Least and Most bound the calls that the round's own dry runs made.
+	Least, Most int
+}
+
+// Tally counts the calls of one operation to the hook, and to any of all that shares its metrics.
+func (r *Round) Tally(ctx context.Context, matcher Matcher, hook Hook, all []Hook, operation admission.Operation) Tally {
+	name := series{name: hook.GetName(), mutating: hook.Mutates()}
+	key := seriesOperation{name, operation}
+	tally := Tally{Answers: r.after.answers[key] - r.before.answers[key], Failures: r.after.failures[name] - r.before.failures[name]}
+	for request, answer := range r.answers {
+		for _, namesake := range all {
+			if request.Operation != operation || !hook.SharesMetricsWith(namesake) {
+				continue
+			}
+			called := matcher.Called(ctx, namesake, all, request, answer)
+			if called == Yes {
+				tally.Least++
+			}
+			if called != No {
+				tally.Most += mostCalls(namesake, operation)
+			}
+		}
+	}
+	return tally
+}
+
+// mostCalls allows for a second call, after another webhook's change or in the second step of a deletion.
+func mostCalls(hook Hook, operation admission.Operation) int {
+	definition, _ := hook.GetMutatingWebhook()
+	if policy := definition.ReinvocationPolicy; operation == admission.Delete || (policy != nil && *policy == admissionv1.IfNeededReinvocationPolicy) {
+		return 2
+	}
+	return 1
+}
+
+// Called reports whether a request that got this answer should have led to a call of the hook.
+func (m Matcher) Called(ctx context.Context, hook Hook, all []Hook, request *Request, answer Answer) Certainty {
+	matches := m.Matches(ctx, hook, request)
+	if answer.Object != nil {
+		// Defaults and other webhooks' changes can take the object into or out of the hook's sight.
+		changed := *request
+		changed.Object = answer.Object
+		if after := m.Matches(ctx, hook, &changed); !hook.Mutates() {
+			matches = after
+		} else if after != matches {
+			matches = Maybe
+		}
+	}
+	if matches == No {
+		return No
+	}
+	return min(matches, answer.Reached(hook, m.Suspects(ctx, all, request, answer)))
+}
+
+// Suspects returns the hooks that could be the one that an answer names.
+func (m Matcher) Suspects(ctx context.Context, all []Hook, request *Request, answer Answer) []Hook {
+	return slices.DeleteFunc(slices.Clone(all), func(hook Hook) bool {
+		return hook.GetName() != answer.Hook || m.Matches(ctx, hook, request) == No
+	})
+}

@@ -1,0 +1,171 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/phasegate/phasegate/internal/kube"
+)
+
+var errRefused = errors.New("connection refused")
+
+// connect serves an apiserver's CONNECT. It reports a failure in the status
+// line, the only part of the answer that the apiserver passes on.
+func (n *Network) connect(w http.ResponseWriter, request *http.Request) {
+	far, err := n.dial(request.Context(), request.RequestURI)
+	near, _, hijackErr := http.NewResponseController(w).Hijack()
+	if hijackErr != nil {
+		return
+	}
+	defer near.Close()
+	if err != nil {
+		_, _ = fmt.Fprintf(near, "HTTP/1.1 503 %v\r\n\r\n", err)
+		return
+	}
+	if _, err := io.WriteString(near, "HTTP/1.1 200 OK\r\n\r\n"); err != nil {
+		far.Close()
+		return
+	}
+	splice(near, far)
+}
+
+// splice copies both ways until either side ends.
+func splice(a, b io.ReadWriteCloser) {
+	ended := make(chan struct{}, 2)
+	pour := func(to io.Writer, from io.Reader) {
+		_, _ = io.Copy(to, from)
+		ended <- struct{}{}
+	}
+	go pour(a, b)
+	go pour(b, a)
+	<-ended
+	a.Close()
+	b.Close()
+}
+
+func (n *Network) dial(ctx context.Context, target string) (net.Conn, error) {
+	address, err := netip.ParseAddrPort(target)
+	if err != nil {
+		return nil, errors.New("no route: a local cluster reaches only its own Services, pods and nodes")
+	}
+	view := n.session.View(nil)
+	ip, port := address.Addr().String(), int32(address.Port())
+	services, err := kube.List[corev1.Service](ctx, view, kube.Services.All(), nil)
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(services, func(s *corev1.Service) bool { return s.Spec.ClusterIP == ip }); i >= 0 {
+		return n.dialService(ctx, view, services[i], port)
+	}
+	if port == kubeletPort {
+		return n.dialKubelet(ctx)
+	}
+	pods, err := kube.List[corev1.Pod](ctx, view, kube.Pods.All(), nil)
+	if err != nil {
+		return nil, err
+	}
+	for _, pod := range pods {
+		// Pods on a node's own network share its address.
+		if pod.Status.PodIP == ip {
+			if connection, err := n.dialPod(ctx, view, pod, port); err == nil {
+				return connection, nil
+			}
+		}
+	}
+	return nil, errRefused
+}
+
+// dialService picks a ready endpoint at random, as kube-proxy does.
+func (n *Network) dialService(ctx context.Context, view *kube.View, service *corev1.Service, port int32) (net.Conn, error) {
+	i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port })
+	if i < 0 {
+		return nil, errRefused
+	}
+	owned := labels.SelectorFromSet(labels.Set{discoveryv1.LabelServiceName: service.Name})
+	published, err := kube.List[discoveryv1.EndpointSlice](ctx, view, kube.EndpointSlices.In(service.Namespace), owned)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, slice := range published {
+		for _, endpoint := range slice.Endpoints {
+			if endpoint.TargetRef != nil && (endpoint.Conditions.Ready == nil || *endpoint.Conditions.Ready) {
+				names = append(names, endpoint.TargetRef.Name)
+			}
+		}
+	}
+	if len(names) == 0 {
+		return nil, fmt.Errorf("%w: the Service has no ready endpoint", errRefused)
+	}
+	pod, err := n.pod(ctx, view, service.Namespace, names[rand.IntN(len(names))])
+	if err != nil {
+		return nil, errRefused
+	}
+	target, ok := kube.TargetPort(pod, service.Spec.Ports[i])
+	if !ok {
+		return nil, errRefused
+	}
+	return n.dialPod(ctx, view, pod, target)
+}
+
+func (n *Network) pod(ctx context.Context, view *kube.View, namespace, name string) (*corev1.Pod, error) {
+	return kube.GetAnywhere[corev1.Pod](ctx, view, kube.Pods, namespace, name)
+}
+
+// servicesOf returns the Services that select the pod.
+func servicesOf(ctx context.Context, view *kube.View, pod *corev1.Pod) ([]*corev1.Service, error) {
+	services, err := kube.List[corev1.Service](ctx, view, kube.Services.All(), nil)
+	return slices.DeleteFunc(services, func(s *corev1.Service) bool { return s.Namespace != pod.Namespace || !kube.Selects(s, pod.Labels) }), err
+}
+
+// podsOf returns the pods that the Service selects.
+func podsOf(ctx context.Context, view *kube.View, service *corev1.Service) ([]*corev1.Pod, error) {
+	if len(service.Spec.Selector) == 0 {
+		return nil, nil
+	}
+	pods, err := kube.List[corev1.Pod](ctx, view, kube.Pods.All(), labels.SelectorFromSet(service.Spec.Selector))
+	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return pod.Namespace != service.Namespace }), err
+}
+
+// dialPod connects to whatever answers for a ready pod, on a port that some Service leads to.
+func (n *Network) dialPod(ctx context.Context, view *kube.View, pod *corev1.Pod, port int32) (net.Conn, error) {
+	services, err := servicesOf(ctx, view, pod)
+	if err != nil {
+		return nil, err
+	}
+	listens := slices.ContainsFunc(services, func(service *corev1.Service) bool {
+		return slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool {
+			target, ok := kube.TargetPort(pod, p)
+			return ok && target == port
+		})
+	})
+	fault := n.faultOf(pod, services)
+	var connection net.Conn
+	switch real := n.backends.behind(services); {
+	case !listens || fault == Closed:
+		return nil, errRefused
+	case fault == Silent:
+		connection = silence()
+	case fault == WrongCertificate:
+		connection, err = serveStandIn(strangersCertificate(services))
+	case real != nil:
+		connection, err = real.dial(ctx)
+	default:
+		connection, err = serveStandIn(n.certificateFor(ctx, view, pod, services))
+	}
+	if err != nil {
+		return nil, errRefused
+	}
+	return n.track(connection, pod, fault), nil
+}

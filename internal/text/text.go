@@ -1,0 +1,68 @@
+// Package text keeps words that came from a cluster or a file from acting on whatever shows them.
+package text
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// Printable replaces what a terminal would obey or XML would refuse. It keeps line ends and tabs.
+func Printable(raw string) string {
+	return strings.Map(func(r rune) rune {
+		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) || r == 0xFFFE || r == 0xFFFF) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, strings.ReplaceAll(raw, "\r\n", "\n"))
+}
+
+// Lines is Printable, and also defuses the lines that a CI runner would take for commands.
+func Lines(raw string) string {
+	lines := strings.Split(strings.ReplaceAll(Printable(raw), "##[", "## ["), "\n")
+	for i, line := range lines {
+		if strings.HasPrefix(strings.TrimSpace(line), "::") {
+			lines[i] = "| " + line
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Line is Lines, on one line.
+func Line(raw string) string { return Lines(strings.Join(strings.Fields(raw), " ")) }
+
+// Quote sets off another program's output in a message.
+func Quote(output string) string {
+	if output = strings.TrimRight(output, "\n"); output == "" {
+		return ""
+	}
+	return "\n  | " + strings.ReplaceAll(output, "\n", "\n  | ")
+}
+
+// Duration is short enough for a status line.
+func Duration(d time.Duration) string {
+	if d < time.Minute {
+		return fmt.Sprintf("%.2fs", d.Seconds())
+	}
+	return d.Round(time.Second).String()
+}
+
+// Count puts a number before a noun whose plural takes an s.
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// ShellWord quotes a word for a command that a person is to paste.
+func ShellWord(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
