@@ -44,7 +44,7 @@ Exit codes: 0 ready; 1 not ready in time, or a phase failed; 2 bad usage or inpu
 		runCommand(), upCommand(), downCommand(),
 		waitCommand(), checkCommand(), applyCommand(), lintCommand(),
 		holdCommand(true), holdCommand(false), superviseCommand(),
-		assetsCommand(), versionCommand(),
+		janitorCommand(), assetsCommand(), versionCommand(),
 	)
 	return root
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/phasegate/phasegate/framework/report"
 	"github.com/phasegate/phasegate/internal/cli"
@@ -27,8 +28,8 @@ const runDirUsage = "the folder for the cluster's journal and kubeconfig"
 
 // bringUp is what run and up share.
 type bringUp struct {
-	flags             cli.JobFlags
-	runDir, artifacts string
+	flags                  cli.JobFlags
+	runDir, artifacts, run string
 }
 
 func (b *bringUp) addFlags(command *cobra.Command, runDir, usage string) {
@@ -36,6 +37,7 @@ func (b *bringUp) addFlags(command *cobra.Command, runDir, usage string) {
 	command.Flags().SortFlags = false
 	command.Flags().StringVar(&b.runDir, "run-dir", runDir, usage)
 	command.Flags().StringVar(&b.artifacts, "artifacts", cli.DefaultArtifacts(), "the folder for reports and logs")
+	command.Flags().StringVar(&b.run, "run-id", "", "the run's name, which cloud resources are named and tagged with (default a random one)")
 	b.flags.Add(command.Flags())
 	_ = command.RegisterFlagCompletionFunc("provider", cobra.FixedCompletions(providers.All.Names(), cobra.ShellCompDirectiveNoFileComp))
 }
@@ -46,7 +48,7 @@ func (b *bringUp) do(ctx context.Context, args []string, finish func(*job.Job, e
 	if err != nil {
 		return cli.Usage(err)
 	}
-	options.RunDir, options.Artifacts, options.Plan = b.runDir, b.artifacts, strings.Join(args, "")
+	options.RunDir, options.Artifacts, options.Run, options.Plan = b.runDir, b.artifacts, b.run, strings.Join(args, "")
 	var opened *job.Job
 	began := time.Now()
 	err = withTerminal(func(events report.Sink) (err error) {
@@ -162,5 +164,11 @@ func downCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&options.RunDir, "run-dir", defaultRunDir(), runDirUsage)
 	command.Flags().StringVar(&options.Artifacts, "artifacts", "", "save the cluster's logs in this folder first")
+	command.Flags().StringVar(&options.Run, "run-id", "", "the run to take down when its run directory is lost; it needs --provider, and the flags that up was given")
+	command.Flags().StringVar(&options.Provider, "provider", "", "the provider of --run-id")
+	asGivenToUp := pflag.NewFlagSet("", pflag.ContinueOnError)
+	options.Flags = providers.All.AddFlags(asGivenToUp)
+	asGivenToUp.VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
+	command.Flags().AddFlagSet(asGivenToUp)
 	return command
 }

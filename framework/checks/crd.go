@@ -104,8 +104,8 @@ func (s *scope) proveServed(ctx context.Context, view *kube.View, replica *kube.
 	}
 	view.Doing("a read of the CRD at resourceVersion " + crd.ResourceVersion)
 	err = replica.Knows(ctx, kube.CRDs, crd)
-	if errors.Is(err, kube.ErrBehind) {
-		return proof{}, notYet("it still has an older definition: it %w", err)
+	if errors.Is(err, kube.ErrOtherVersion) {
+		return proof{}, notReady{err}
 	} else if kube.LacksRight(err) {
 		shown.gap, err = gapOf("an older definition was not ruled out", err)
 	}

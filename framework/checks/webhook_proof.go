@@ -83,8 +83,8 @@ func (p *hookProver) prove(ctx context.Context, replica *kube.Replica) (proof, e
 	// The answer may have come from the webhook as it was before an edit.
 	p.view.Doing("a read of its configuration at resourceVersion " + p.hook.Configuration.GetResourceVersion())
 	err = replica.Knows(ctx, p.hook.Resource, p.hook.Configuration)
-	if errors.Is(err, kube.ErrBehind) {
-		return proof{}, notYet("its configuration is not loaded: the apiserver %w", err)
+	if errors.Is(err, kube.ErrOtherVersion) {
+		return proof{}, notReady{err}
 	}
 	gap, err := gapOf("an older configuration was not ruled out", err)
 	shown.gap = cmp.Or(shown.gap, gap)

@@ -79,7 +79,16 @@ func (l *linter) find(kind, namespace, name string) int {
 }
 
 func (l *linter) isIn(object document.Object, namespace string) bool {
-	return l.namespaceOf(object) == namespace || (l.anyNamespace && object.GetNamespace() == "")
+	own := l.writtenNamespace(object)
+	return own == namespace || own == "" || namespace == ""
+}
+
+// writtenNamespace is empty for an object that could be in any, or is in none.
+func (l *linter) writtenNamespace(object document.Object) string {
+	if l.anyNamespace && object.GetNamespace() == "" {
+		return ""
+	}
+	return l.namespaceOf(object)
 }
 
 func (l *linter) order(position int, object document.Object) {
@@ -124,7 +133,7 @@ func (l *linter) references(position int, object document.Object) {
 	if class := template.Spec.PriorityClassName; class != "" && !strings.HasPrefix(class, "system-") && l.find("PriorityClass", "", class) < 0 {
 		l.report(position, Warning, "priority-class-missing", "%s needs PriorityClass %s, which is not in these files", l.nameOf(object), class)
 	}
-	if account := template.Spec.ServiceAccountName; account != "" && account != "default" && l.find(kube.ServiceAccounts.Kind, l.namespaceOf(object), account) < 0 {
+	if account := template.Spec.ServiceAccountName; account != "" && account != "default" && l.find(kube.ServiceAccounts.Kind, l.writtenNamespace(object), account) < 0 {
 		l.report(position, Warning, "service-account-missing", "%s needs ServiceAccount %s, which is not in these files", l.nameOf(object), account)
 	}
 }

@@ -144,12 +144,8 @@ func (r *run) dropKept(phases []Phase) []Phase {
 }
 
 func (r *run) reported(p Phase, body func(report.Sink) error) error {
-	events, began := r.Events.In(p.Name), time.Now()
-	events.Emit(report.Event{Kind: report.PhaseStarted, Needs: p.Needs})
-	err := body(events)
-	events.Emit(report.Event{Kind: report.PhaseDone, Elapsed: time.Since(began), Err: err})
-	if err != nil {
-		return fmt.Errorf("phase %s: %w", p.Name, err)
+	if err := r.Events.Step(p.Name, body, p.Needs...); err != nil {
+		return fmt.Errorf("phase %w", err)
 	}
 	return nil
 }

@@ -85,6 +85,18 @@ func (s Sink) In(phase string) Sink {
 	}
 }
 
+// Step reports some work as a phase of that name, and puts the name before its error.
+func (s Sink) Step(name string, work func(Sink) error, needs ...string) error {
+	events, began := s.In(name), time.Now()
+	events.Emit(Event{Kind: PhaseStarted, Needs: needs})
+	err := work(events)
+	events.Emit(Event{Kind: PhaseDone, Elapsed: time.Since(began), Err: err})
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
 // Writer returns a writer that emits events of kind Stdout or Stderr.
 func (s Sink) Writer(kind Kind) io.Writer { return &eventWriter{s, kind} }
 

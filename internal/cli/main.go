@@ -14,6 +14,7 @@ import (
 
 	"github.com/phasegate/phasegate/framework/gate"
 	"github.com/phasegate/phasegate/internal/localcluster"
+	"github.com/phasegate/phasegate/internal/providers"
 	"github.com/phasegate/phasegate/internal/suite"
 	"github.com/phasegate/phasegate/internal/text"
 )
@@ -30,6 +31,9 @@ func Main(program func(ctx context.Context, args []string) int) int {
 	}
 	if len(args) == 1 && args[0] == localcluster.ServeCommand {
 		return Report(localcluster.ServeDetached(context.Background()))
+	}
+	if len(args) > 0 && providers.HiddenCommands[args[0]] != nil {
+		return Report(providers.HiddenCommands[args[0]](context.Background(), args[1:]))
 	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)

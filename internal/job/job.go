@@ -99,10 +99,19 @@ func Reopen(options Options) (_ *Job, err error) {
 		return nil, err
 	}
 	defer j.closeOn(&err)
-	if !hasJournal(j.options.RunDir) {
-		return nil, ErrNothingThere
+	switch {
+	case hasJournal(j.options.RunDir):
+		err = j.reopen()
+	case options.Provider == "" || options.Run == "":
+		err = ErrNothingThere
+	default:
+		// The run directory has been lost, but a cloud's resources carry the run's name.
+		j.journal.Provider, j.journal.Settings = options.Provider, options.Flags
+		if err = os.MkdirAll(j.options.RunDir, files.PrivateDir); err == nil {
+			err = j.takeLock()
+		}
 	}
-	if err := j.reopen(); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	if j.provider, err = j.journal.provider(options.Providers); err != nil {
@@ -125,7 +134,7 @@ func Peek(kinds ProviderKinds, runDir string) (phase.Provider, error) {
 }
 
 func (j *journal) provider(kinds ProviderKinds) (phase.Provider, error) {
-	provider, _, err := kinds.build(j.Provider, &plan.Plan{}, j.Settings, Environment{Dir: j.dir, Run: j.Run})
+	provider, _, err := buildProvider(kinds, j.Provider, &plan.Plan{}, j.Settings, Environment{Dir: j.dir, Run: j.Run})
 	return provider, err
 }
 
@@ -184,7 +193,7 @@ func (j *Job) prepare(ctx context.Context, resuming bool) error {
 		return fmt.Errorf("%s holds a cluster of the %s provider; take it down first, or use another run directory", j.options.RunDir, j.journal.Provider)
 	}
 	var settings Settings
-	if j.provider, settings, err = j.options.Providers.build(name, loaded, inputs.Flags, environment); err != nil {
+	if j.provider, settings, err = buildProvider(j.options.Providers, name, loaded, inputs.Flags, environment); err != nil {
 		return err
 	}
 	for _, flag := range slices.Concat(slices.Sorted(maps.Keys(settings)), slices.Sorted(maps.Keys(j.journal.Settings))) {
@@ -243,7 +252,7 @@ const downTimeout = 90 * time.Minute
 func (j *Job) Down(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), downTimeout)
 	defer cancel()
-	return j.Step(DownPhase, func(events report.Sink) error {
+	return j.events.Step(DownPhase, func(events report.Sink) error {
 		if err := j.provider.Down(ctx, events); err != nil {
 			return err
 		}
@@ -253,18 +262,6 @@ func (j *Job) Down(ctx context.Context) error {
 
 // DownPhase is the teardown's name in reports.
 const DownPhase = "down"
-
-// Step reports some work as a phase.
-func (j *Job) Step(name string, work func(report.Sink) error) error {
-	events, began := j.events.In(name), time.Now()
-	events.Emit(report.Event{Kind: report.PhaseStarted})
-	err := work(events)
-	events.Emit(report.Event{Kind: report.PhaseDone, Elapsed: time.Since(began), Err: err})
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	return nil
-}
 
 // Close records how the command ended, writes the reports a last time and frees the run directory.
 func (j *Job) Close(outcome error) error {

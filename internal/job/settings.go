@@ -26,17 +26,38 @@ type Environment struct {
 // Builder makes a provider from the flags that were defined with it.
 type Builder func(Environment) (phase.Provider, error)
 
-// ProviderKind is one value of --provider.
-type ProviderKind struct {
+// Kind is one value of --provider. Define adds its flags, and returns something that reads them when it is called.
+type Kind[T any] struct {
 	Name   string
-	Define func(*pflag.FlagSet) Builder
+	Define func(*pflag.FlagSet) T
 }
 
-// ProviderKinds are the providers that a command offers. The first is the default.
-type ProviderKinds []ProviderKind
+// Kinds are the values of --provider that a command offers. The first is the default.
+type Kinds[T any] []Kind[T]
+
+// ProviderKinds are the providers.
+type ProviderKinds = Kinds[Builder]
+
+// Configure sets one kind's flags.
+func (kinds Kinds[T]) Configure(name string, given Settings) (T, error) {
+	flags, defined, err := kinds.define(name)
+	if err != nil {
+		return defined, err
+	}
+	return defined, setAll(flags, given)
+}
+
+func setAll(flags *pflag.FlagSet, given Settings) error {
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		if err := set(flags, name, given[name]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // Names are the values of --provider.
-func (kinds ProviderKinds) Names() []string {
+func (kinds Kinds[T]) Names() []string {
 	var names []string
 	for _, kind := range kinds {
 		names = append(names, kind.Name)
@@ -44,10 +65,10 @@ func (kinds ProviderKinds) Names() []string {
 	return names
 }
 
-func (kinds ProviderKinds) define(name string) (*pflag.FlagSet, Builder, error) {
+func (kinds Kinds[T]) define(name string) (*pflag.FlagSet, T, error) {
 	i := slices.Index(kinds.Names(), name)
 	if i < 0 {
-		return nil, nil, fmt.Errorf("unknown provider %q%s", name, text.Suggest(name, kinds.Names()))
+		return nil, *new(T), fmt.Errorf("unknown provider %q%s", name, text.Suggest(name, kinds.Names()))
 	}
 	flags := pflag.NewFlagSet(name, pflag.ContinueOnError)
 	return flags, kinds[i].Define(flags), nil
@@ -68,7 +89,7 @@ func (s *setting) Set(value string) error {
 }
 
 // AddFlags adds every provider's flags, whose values go to the returned settings.
-func (kinds ProviderKinds) AddFlags(flags *pflag.FlagSet) Settings {
+func (kinds Kinds[T]) AddFlags(flags *pflag.FlagSet) Settings {
 	settings, added := Settings{}, map[string]*setting{}
 	for _, kind := range kinds {
 		own, _, _ := kinds.define(kind.Name)
@@ -87,15 +108,15 @@ func (kinds ProviderKinds) AddFlags(flags *pflag.FlagSet) Settings {
 	return settings
 }
 
-func (kinds ProviderKinds) has(flagName string) bool {
+func (kinds Kinds[T]) has(flagName string) bool {
 	return slices.ContainsFunc(kinds.Names(), func(name string) bool {
 		flags, _, _ := kinds.define(name)
 		return flags.Lookup(flagName) != nil
 	})
 }
 
-// build applies the plan's options and then the flags, and returns all that was set.
-func (kinds ProviderKinds) build(name string, loaded *plan.Plan, given Settings, environment Environment) (phase.Provider, Settings, error) {
+// buildProvider applies the plan's options and then the flags, and returns all that was set.
+func buildProvider(kinds ProviderKinds, name string, loaded *plan.Plan, given Settings, environment Environment) (phase.Provider, Settings, error) {
 	flags, build, err := kinds.define(name)
 	if err != nil && loaded.Provider == name {
 		return nil, nil, loaded.Errorf("provider", "%w", err)
@@ -114,12 +135,10 @@ func (kinds ProviderKinds) build(name string, loaded *plan.Plan, given Settings,
 		}
 		effective[option] = loaded.Options[option]
 	}
-	for _, flag := range slices.Sorted(maps.Keys(given)) {
-		if err := set(flags, flag, given[flag]); err != nil {
-			return nil, nil, err
-		}
-		effective[flag] = given[flag]
+	if err := setAll(flags, given); err != nil {
+		return nil, nil, err
 	}
+	maps.Copy(effective, given)
 	provider, err := build(environment)
 	if err != nil && len(given) == 0 && len(loaded.Options) > 0 {
 		err = loaded.Errorf("options", "%w", err)

@@ -197,11 +197,11 @@ func (s *Session) pin(ctx context.Context) (*Replica, error) {
 	return replica, nil
 }
 
-// ErrBehind says that a replica's watch cache does not hold the object as it was read.
-var ErrBehind = errors.New("has not caught up")
+// ErrOtherVersion says that a replica's watch cache does not hold the object as it was read.
+var ErrOtherVersion = errors.New("another version of it is in force")
 
 // Knows returns nil if the replica's watch cache, which feeds its admission
-// chain and its CRD handlers, holds exactly this version of a cluster-scoped object.
+// chain and its CRD handlers, holds this generation of a cluster-scoped object.
 func (r *Replica) Knows(ctx context.Context, resource Resource, object metav1.Object) error {
 	version := object.GetResourceVersion()
 	cached, err := Call[metav1.PartialObjectMetadata](ctx, r.Client, Request{
@@ -209,8 +209,11 @@ func (r *Replica) Knows(ctx context.Context, resource Resource, object metav1.Ob
 		Query:  url.Values{"resourceVersion": {version}},
 		Accept: AcceptMetadata,
 	})
-	if apierrors.IsTimeout(err) || apierrors.IsNotFound(err) || (err == nil && cached.ResourceVersion != version) {
-		return fmt.Errorf("%w with resourceVersion %s", ErrBehind, version)
+	switch {
+	case apierrors.IsTimeout(err), apierrors.IsNotFound(err):
+		return fmt.Errorf("%w: the apiserver has not caught up with resourceVersion %s", ErrOtherVersion, version)
+	case err == nil && (cached.UID != object.GetUID() || cached.Generation != object.GetGeneration()):
+		return fmt.Errorf("%w: it changed while it was being checked", ErrOtherVersion)
 	}
 	return err
 }

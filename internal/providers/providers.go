@@ -1,9 +1,20 @@
 // Package providers gives each provider its flags.
 package providers
 
-import "github.com/phasegate/phasegate/internal/job"
+import (
+	"context"
+
+	"github.com/phasegate/phasegate/internal/janitor"
+	"github.com/phasegate/phasegate/internal/job"
+)
 
 // All are the values of --provider. The first is the default.
 var All = job.ProviderKinds{
 	{Name: "local", Define: defineLocal},
 }
+
+// Janitors are the providers whose clusters can outlive the machine that made them.
+var Janitors = job.Kinds[janitor.Finder]{}
+
+// HiddenCommands are first arguments that each of our programs answers on a provider's behalf.
+var HiddenCommands = map[string]func(ctx context.Context, args []string) error{}
