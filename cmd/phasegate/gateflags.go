@@ -83,12 +83,12 @@ func (g *gateFlags) run(ctx context.Context, prepare func(context.Context) ([]ga
 	}
 	recorder := record.NewRecorder("", nil)
 	var results []gate.Result
-	err = withTerminal(func(terminal report.Sink) (err error) {
+	err = cli.WithTerminal(func(terminal report.Sink) (err error) {
 		events := report.Tee(recorder.Emit, terminal)
 		wanted.Progress = events.Waiting
 		deadAPIs := findDeadAPIs(ctx, cluster)
 		results, err = use(ctx, wanted, cluster, events)
-		events.Emit(report.Event{Kind: report.GateDone, Results: results, Err: err})
+		events.Emit(report.Event{Kind: report.GateDone, Results: results, Elapsed: time.Since(began), Err: err})
 		deadAPIs(results, events)
 		return err
 	})
@@ -187,8 +187,8 @@ func (g *gateFlags) writeFiles(r *record.Report) error {
 		}
 		_, _ = os.Stdout.Write(encoded) // a reader that has gone does not change the verdict
 	}
-	if g.junit == "" {
-		return nil
+	if err := record.TellGitHub(r); err != nil || g.junit == "" {
+		return err
 	}
 	encoded, err := r.JUnit()
 	if err != nil {

@@ -38,7 +38,7 @@ func holdCommand(held bool) *cobra.Command {
 		}
 		step := holder.Hold(held)
 		step.Name = command.Name()
-		return withTerminal(func(events report.Sink) error {
+		return cli.WithTerminal(func(events report.Sink) error {
 			return phase.Runner{Provider: provider, Phases: []phase.Phase{step}, Events: events, Timeout: timeout}.Run(command.Context(), "")
 		})
 	}
@@ -64,7 +64,7 @@ file's key is true. If the program exits by itself, so does supervise, with its 
 			supervisor.Controllers = []hold.Controller{func(ctx context.Context) error {
 				return process.Run(ctx, process.Spec{Argv: argv, Stdout: os.Stdout, Stderr: os.Stderr, Grace: grace})
 			}}
-			err := withTerminal(func(events report.Sink) error {
+			err := cli.WithTerminal(func(events report.Sink) error {
 				supervisor.Events = events
 				return supervisor.Run(command.Context())
 			})

@@ -42,7 +42,7 @@ func janitorCommand() *cobra.Command {
 		if err := printRuns(runs, output.wantsJSON(), yes); err != nil || !yes {
 			return errors.Join(findErr, err)
 		}
-		return errors.Join(findErr, withTerminal(func(events report.Sink) error { return deleteRuns(command.Context(), runs, events) }))
+		return errors.Join(findErr, cli.WithTerminal(func(events report.Sink) error { return deleteRuns(command.Context(), runs, events) }))
 	}
 	return command
 }

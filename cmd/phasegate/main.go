@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/phasegate/phasegate/framework/report"
 	"github.com/phasegate/phasegate/internal/assets"
 	"github.com/phasegate/phasegate/internal/cli"
 	"github.com/phasegate/phasegate/internal/version"
@@ -47,13 +46,6 @@ Exit codes: 0 ready; 1 not ready in time, or a phase failed; 2 bad usage or inpu
 		janitorCommand(), assetsCommand(), versionCommand(),
 	)
 	return root
-}
-
-// withTerminal shows the work's events, and has cleared the live line by the time that it returns.
-func withTerminal(work func(report.Sink) error) error {
-	terminal := report.NewTerminal(os.Stdout, os.Stderr)
-	defer terminal.Close()
-	return work(terminal.Emit)
 }
 
 func versionCommand() *cobra.Command {

@@ -51,14 +51,14 @@ func (b *bringUp) do(ctx context.Context, args []string, finish func(*job.Job, e
 	options.RunDir, options.Artifacts, options.Run, options.Plan = b.runDir, b.artifacts, b.run, strings.Join(args, "")
 	var opened *job.Job
 	began := time.Now()
-	err = withTerminal(func(events report.Sink) (err error) {
+	err = cli.WithTerminal(func(events report.Sink) (err error) {
 		options.Events = events
 		if opened, err = cli.UntilDone(ctx, func() (*job.Job, error) { return job.Open(ctx, options) }); err != nil {
 			opened = nil
 			return cli.Usage(err)
 		}
 		err = opened.Up(ctx)
-		opened.Collect(ctx, err != nil, cli.CollectLimit(ctx.Err() != nil))
+		opened.Collect(ctx, err != nil)
 		err = errors.Join(err, finish(opened, err))
 		return errors.Join(err, opened.Close(err))
 	})
@@ -147,7 +147,7 @@ func downCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "down", Short: "Take down the cluster of a run directory", Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return withTerminal(func(events report.Sink) error {
+			return cli.WithTerminal(func(events report.Sink) error {
 				options.Events = events
 				opened, err := job.Reopen(options)
 				if errors.Is(err, job.ErrNothingThere) {
@@ -156,7 +156,7 @@ func downCommand() *cobra.Command {
 				} else if err != nil {
 					return cli.Usage(err)
 				}
-				opened.Collect(command.Context(), false, cli.CollectLimit(false))
+				opened.Collect(command.Context(), false)
 				err = opened.Down(command.Context())
 				return errors.Join(err, opened.Close(err))
 			})

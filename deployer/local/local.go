@@ -179,6 +179,11 @@ func (p *Provider) Hold(held bool) phase.Phase {
 // Kubeconfig is DIR/kubeconfig.
 func (p *Provider) Kubeconfig() string { return p.dir.Kubeconfig() }
 
+// Environ offers the cluster's own kubectl to commands that find no other.
+func (p *Provider) Environ() []string {
+	return []string{"PATH=" + os.Getenv("PATH") + string(os.PathListSeparator) + p.dir.Programs()}
+}
+
 // Monitor reports a control-plane program that dies, with its last lines.
 func (p *Provider) Monitor(ctx context.Context, events report.Sink) error {
 	select {

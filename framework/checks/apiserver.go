@@ -42,7 +42,7 @@ func proveAPIServer(ctx context.Context, client *kube.Client) (proof, error) {
 	// A new apiserver creates this Service just after it first passes readyz, and every pod needs it.
 	_, err = client.Do(ctx, kube.Request{Path: kube.Services.Path(metav1.NamespaceDefault, "kubernetes")})
 	if apierrors.IsNotFound(err) {
-		return proof{}, notYet("the kubernetes Service does not exist yet")
+		return proof{}, despiteStatus(notYet("/readyz passes, but the kubernetes Service does not exist yet"))
 	} else if err != nil && !kube.LacksRight(err) {
 		return proof{}, err
 	}

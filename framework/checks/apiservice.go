@@ -44,7 +44,7 @@ func apiServiceCheck(name string) gate.Check {
 			return proveAggregated(ctx, view, replica, version)
 		})
 		if err != nil {
-			return none, err
+			return none, despiteStatus(err)
 		}
 		return behind.complete(ctx, view, observation, true)
 	})

@@ -58,7 +58,7 @@ func findBackends(ctx context.Context, view *kube.View, caller metav1.Object, ca
 	}
 	behind, err := readEndpoints(ctx, view, service)
 	if isNotReady(err) {
-		return found, notYet("%s", because(name, err.Error()))
+		return found, fmt.Errorf("%s%s%w", name, leadsTo, err)
 	} else if err != nil {
 		return unseen(err)
 	}
@@ -106,7 +106,7 @@ func (b backends) complete(ctx context.Context, view *kube.View, observation gat
 	if len(b.pods) > 1 || (len(b.pods) == 1 && (b.draining || !calledThrough)) {
 		gap, err := b.ask(ctx, view)
 		if err != nil {
-			return none, err
+			return none, despiteStatus(err)
 		}
 		if observation = observation.Weakened(gate.Partial, gap); gap == "" {
 			did := "answered directly, with a certificate that the caBundle verifies"

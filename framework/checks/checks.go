@@ -28,7 +28,9 @@ func newCheck(name, expected string, body look) gate.Check {
 		case err == nil:
 			return observation
 		case isNotReady(err):
-			return gate.NotYet("%v", err)
+			pending := gate.NotYet("%v", err)
+			_, pending.LooksReady = errors.AsType[misleading](err)
+			return pending
 		}
 		return gate.Unable(err)
 	}}
@@ -45,6 +47,25 @@ func notYet(format string, args ...any) error { return notReady{fmt.Errorf(forma
 func isNotReady(err error) bool {
 	_, ok := errors.AsType[notReady](err)
 	return ok || apierrors.IsNotFound(err) || kube.IsUnknownKind(err)
+}
+
+// misleading is an error met after the usual status field has said ready.
+type misleading struct{ error }
+
+func (m misleading) Unwrap() error { return m.error }
+
+func despiteStatus(err error) error {
+	if err == nil {
+		return nil
+	}
+	return misleading{err}
+}
+
+// onlyLooksReady is gate.NotYet for what the usual status field calls ready.
+func onlyLooksReady(format string, args ...any) gate.Observation {
+	pending := gate.NotYet(format, args...)
+	pending.LooksReady = true
+	return pending
 }
 
 // leadsTo joins a symptom to its cause.

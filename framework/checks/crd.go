@@ -53,9 +53,10 @@ func (s *scope) crd(name, onlyVersion string) gate.Check {
 			return s.proveServed(ctx, view, replica, crd, resources)
 		})
 		if err != nil {
-			return none, err
+			return none, despiteStatus(err)
 		}
-		return s.withConversion(ctx, view, crd, resources, served)
+		served, err = s.withConversion(ctx, view, crd, resources, served)
+		return served, despiteStatus(err)
 	})
 }
 

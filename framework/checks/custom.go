@@ -79,12 +79,12 @@ func judgeCustom(object *unstructured.Unstructured, rules statusRules, hint stri
 		case rules.noController || object.GetAnnotations()[mark.NoController] != "":
 			return gate.Proven("exists").Weakened(gate.Simulated, "no controller runs here to write its status")
 		}
-		return gate.NotYet("no controller has written its status; if none will, add %s", hint)
+		return onlyLooksReady("no controller has written its status; if none will, add %s", hint)
 	}
 	status := readStatus(fields)
 	dated, stale := status.currency(object.GetGeneration())
 	if stale != "" {
-		return gate.NotYet("%s", stale)
+		return onlyLooksReady("%s", stale)
 	}
 	verdict := status.health(rules)
 	if dated || object.GetGeneration() <= 1 || verdict.State != gate.Holds {
@@ -95,7 +95,7 @@ func judgeCustom(object *unstructured.Unstructured, rules statusRules, hint stri
 	case statusAt.After(specAt):
 		return verdict
 	case !statusAt.IsZero() && statusAt.Before(specAt):
-		return gate.NotYet("its status was written before its spec last changed, to generation %d; if its controller has nothing new to write, add %s", object.GetGeneration(), hint)
+		return onlyLooksReady("its status was written before its spec last changed, to generation %d; if its controller has nothing new to write, add %s", object.GetGeneration(), hint)
 	}
 	return verdict.Weakened(gate.Partial, fmt.Sprintf("it has no observedGeneration, so it may not describe generation %d", object.GetGeneration()))
 }

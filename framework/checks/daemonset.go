@@ -32,7 +32,7 @@ func (s *scope) judgeDaemonSet(ctx context.Context, view *kube.View, w *workload
 	}
 	if len(eligible) == 0 && (w.Status.DesiredNodes == 0 || len(s.NodeGroups) > 0) {
 		if !slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return nodeTrouble(node) == "" }) {
-			return gate.NotYet("0 of 0 pods, because there is no ready node"), pods, nil
+			return onlyLooksReady("0 of 0 pods, because there is no ready node"), pods, nil
 		}
 		return gate.Proven("0 of 0 pods").Weakened(gate.Partial, "its selector or tolerations exclude every node, so no pod was seen to run"), pods, nil
 	}
@@ -45,7 +45,7 @@ func (s *scope) judgeDaemonSet(ctx context.Context, view *kube.View, w *workload
 	}
 	for _, node := range eligible {
 		if !covered[node.Name] {
-			return gate.NotYet("%s", because("no pod on node "+node.Name, nodeTrouble(node))), pods, nil
+			return onlyLooksReady("%s", because("no pod on node "+node.Name, nodeTrouble(node))), pods, nil
 		}
 	}
 	return rollout, pods, nil

@@ -3,7 +3,6 @@ package checks
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -27,6 +26,8 @@ func jobCheck(namespace, name string, deletesItself bool) gate.Check {
 		switch {
 		case gone && object == nil && deletesItself:
 			return unseen, nil
+		case gone && object == nil:
+			return gate.NotYet("it does not exist"), nil
 		case object == nil:
 			return none, err
 		}
@@ -74,5 +75,5 @@ func judgeJob(job *batchv1.Job) gate.Observation {
 		return gate.NotYet("suspended; if it is meant to be, add %s", ignoreHint(kube.Jobs, job.Name))
 	}
 	status := job.Status
-	return gate.NotYet("%s", fmt.Sprintf("not complete: %d active, %d succeeded, %d failed", status.Active, status.Succeeded, status.Failed))
+	return gate.NotYet("not complete: %d active, %d succeeded, %d failed", status.Active, status.Succeeded, status.Failed)
 }

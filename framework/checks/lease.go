@@ -40,8 +40,8 @@ func leaseCheck(namespace, name, wanted string) gate.Check {
 		for {
 			if apierrors.IsNotFound(err) {
 				history.see(&coordinationv1.Lease{}) // so that its creation counts as a renewal
-			}
-			if err != nil {
+				return gate.NotYet("it does not exist, so no controller has ever held it"), nil
+			} else if err != nil {
 				return none, err
 			}
 			state, reason, expiresIn := history.see(lease)

@@ -20,7 +20,7 @@ func Namespace(name string) gate.Check {
 		}
 		_, err := fetch[corev1.ServiceAccount](ctx, view, accounts, "default")
 		if isMissing(err) {
-			return gate.NotYet("it has no default ServiceAccount, which kube-controller-manager creates"), nil
+			return onlyLooksReady("it has no default ServiceAccount, which kube-controller-manager creates"), nil
 		}
 		if gap, err := gapOf("its default ServiceAccount was not seen", err); err != nil || gap != "" {
 			return gate.Proven("active").Weakened(gate.Partial, gap), err

@@ -72,7 +72,7 @@ func readEndpoints(ctx context.Context, view *kube.View, service *corev1.Service
 		case !kube.IsPodReady(pod):
 			return behind, notYet("%s", podTrouble(ctx, view, pod))
 		case !ready && servesAPort(pod, service):
-			return behind, notYet("%s is Ready, but is not an endpoint yet", kube.Pods.Name(pod.Namespace, pod.Name))
+			return behind, despiteStatus(notYet("%s is Ready, but is not an endpoint yet", kube.Pods.Name(pod.Namespace, pod.Name)))
 		default:
 			behind.pods = append(behind.pods, pod)
 		}

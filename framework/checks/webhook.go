@@ -110,11 +110,11 @@ func (s *scope) proveHook(ctx context.Context, view *kube.View, hook probe.Hook)
 	if isNotReady(err) && hook.FailsOpen() {
 		// The apiserver tells nobody why a call failed open, so ask the far end.
 		if _, cause := behind.ask(ctx, view); cause != nil {
-			return gate.NotYet("%s", because(err.Error(), cause.Error())), nil
+			return onlyLooksReady("%s", because(err.Error(), cause.Error())), nil
 		}
 	}
 	if err != nil {
-		return none, err
+		return none, despiteStatus(err)
 	}
 	return behind.complete(ctx, view, observation, observation.Proof == gate.Full)
 }

@@ -95,10 +95,11 @@ func (s *scope) judgeWorkload(ctx context.Context, view *kube.View, resource kub
 	ready := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !kube.IsPodReady(pod) })
 	wanted := int(w.wanted(resource))
 	if verdict.State == gate.Holds && unseen == "" && (len(ready) < len(pods) || (resource != kube.DaemonSets && len(ready) < wanted)) {
-		verdict = gate.NotYet("%d/%d ready, whatever its status says", len(ready), max(wanted, len(pods)))
+		verdict = onlyLooksReady("%d/%d ready, whatever its status says", len(ready), max(wanted, len(pods)))
 	}
 	if verdict.State != gate.Holds {
-		return gate.NotYet("%s", because(verdict.Reason, workloadTrouble(ctx, view, w, pods))), nil
+		verdict.Reason = because(verdict.Reason, workloadTrouble(ctx, view, w, pods))
+		return verdict, nil
 	}
 	return withPodProof(verdict, pods).Weakened(gate.Partial, unseen).With(fmt.Sprintf("generation %d; %s seen Ready", w.Generation, text.Count(len(ready), "pod"))), nil
 }

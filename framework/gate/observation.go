@@ -51,6 +51,8 @@ type Observation struct {
 	Reason string
 	// Evidence lists what was asked and answered.
 	Evidence []string
+	// LooksReady is set when State is Pending although the usual status field says ready.
+	LooksReady bool
 	// Denied is set when State is Unknown for want of credentials or rights.
 	Denied bool
 

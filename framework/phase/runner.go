@@ -11,6 +11,7 @@ import (
 
 	"github.com/phasegate/phasegate/framework/gate"
 	"github.com/phasegate/phasegate/framework/report"
+	"github.com/phasegate/phasegate/internal/process"
 )
 
 // DefaultTimeout is for a phase when neither it nor its runner has one.
@@ -182,7 +183,7 @@ func (r *run) actAndProve(ctx context.Context, p Phase, events report.Sink) ([]g
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", timeout))
 	defer cancel()
 	if p.Action != nil {
-		if err := p.Action(ctx, events); err != nil {
+		if err := process.Recovered(func() error { return p.Action(ctx, events) }); err != nil {
 			return nil, err
 		}
 	}

@@ -3,6 +3,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"time"
@@ -29,6 +30,8 @@ const (
 	GateDone Kind = "gate-done"
 	// FeatureDone is a test at a phase's boundary. It has Name, Results, Elapsed, and Err if it failed.
 	FeatureDone Kind = "feature-done"
+	// Lapse is a guarded check that stopped holding. It has Message, one of Results, and Elapsed.
+	Lapse Kind = "lapse"
 	// Note and Warning have Message.
 	Note    Kind = "note"
 	Warning Kind = "warning"
@@ -76,6 +79,12 @@ func (s Sink) Warnf(format string, args ...any) {
 
 // Waiting emits a Waiting event. It fits a gate's Progress.
 func (s Sink) Waiting(shut []gate.Result) { s.Emit(Event{Kind: Waiting, Results: shut}) }
+
+// Lapsed emits a Lapse.
+func (s Sink) Lapsed(lapse gate.Lapse) {
+	until := cmp.Or(lapse.Until, time.Now())
+	s.Emit(Event{Kind: Lapse, Message: lapse.String(), Results: []gate.Result{lapse.Result}, Elapsed: until.Sub(lapse.Since)})
+}
 
 // In returns a sink that puts events in a phase.
 func (s Sink) In(phase string) Sink {

@@ -105,7 +105,7 @@ func (t *Terminal) Emit(event Event) {
 		t.printf("  %s %s/%s %s", mark(event.Err), event.Phase, event.Name, took)
 	case Note:
 		t.printf("  %s", event.Message)
-	case Warning:
+	case Warning, Lapse:
 		t.printf("warning: %s", event.Message)
 	case Stdout:
 		t.passOn(t.stdout, event.Message)

@@ -41,6 +41,11 @@ func (f *JobFlags) Add(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.afterPhase, "after-phase", nil, "run a command at a phase's boundary, as `PHASE=COMMAND`")
 	flags.DurationVar(&f.suiteTimeout, "suite-timeout", 0, "how long the readiness suite waits at a boundary (default 30s, or --timeout if less)")
 	flags.BoolVar(&f.skipSuite, "skip-suite", false, "do not run the readiness suite between phases")
+	flags.StringVar(&o.Lease.Type, "boskos-resource-type", "", "lease a resource of this type, such as aws-account, for as long as the cluster lives")
+	flags.StringVar(&o.Lease.Location, "boskos-location", cmp.Or(os.Getenv("BOSKOS_HOST"), "http://boskos.test-pods.svc.cluster.local"), "the Boskos server")
+	flags.Lookup("boskos-location").DefValue = "$BOSKOS_HOST, or Kubernetes CI's"
+	flags.DurationVar(&o.Lease.AcquireTimeout, "boskos-acquire-timeout", 5*time.Minute, "how long to wait for a free resource")
+	flags.DurationVar(&o.Lease.Heartbeat, "boskos-heartbeat-interval", job.DefaultHeartbeat, "how often to renew the lease")
 	o.Flags = providers.All.AddFlags(flags)
 }
 
@@ -48,7 +53,7 @@ func (f *JobFlags) Add(flags *pflag.FlagSet) {
 func (f *JobFlags) Options() (job.Options, error) {
 	options := f.options
 	options.Providers, options.Stdin = providers.All, os.Stdin
-	if options.Timeout < 0 || f.suiteTimeout < 0 {
+	if options.Timeout < 0 || f.suiteTimeout < 0 || options.Lease.Heartbeat < 0 {
 		return options, errors.New("a timeout cannot be negative")
 	}
 	if !f.skipSuite {
@@ -62,12 +67,4 @@ func (f *JobFlags) Options() (job.Options, error) {
 		options.AfterPhase = append(options.AfterPhase, command)
 	}
 	return options, nil
-}
-
-// CollectLimit is how long logs may delay a teardown. After a signal, a SIGKILL is on its way.
-func CollectLimit(interrupted bool) time.Duration {
-	if interrupted {
-		return 5 * time.Second
-	}
-	return 5 * time.Minute
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/framework/report"
 	"github.com/phasegate/phasegate/internal/localcluster"
 	"github.com/phasegate/phasegate/internal/providers"
 	"github.com/phasegate/phasegate/internal/suite"
@@ -118,6 +119,13 @@ func Report(err error) int {
 		fmt.Fprintln(os.Stderr, text.Lines("error: "+err.Error()))
 	}
 	return 1
+}
+
+// WithTerminal shows the work's events, and has cleared the live line by the time that it returns.
+func WithTerminal(work func(report.Sink) error) error {
+	terminal := report.NewTerminal(os.Stdout, os.Stderr)
+	defer terminal.Close()
+	return work(terminal.Emit)
 }
 
 // UntilDone keeps work that cannot be cancelled, such as reading a pipe that never ends, from outlasting a deadline or a signal.

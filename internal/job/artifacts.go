@@ -18,7 +18,7 @@ import (
 	"github.com/phasegate/phasegate/internal/record"
 )
 
-// artifacts rewrites the reports as each phase starts and ends, because a CI system may upload them at any moment.
+// artifacts is the folder of the reports.
 type artifacts struct {
 	dir      string
 	recorder *record.Recorder
@@ -43,16 +43,8 @@ func (j *Job) startReport() error {
 		}
 	}
 	j.artifacts = &artifacts{dir: j.options.Artifacts, recorder: record.NewRecorder(j.journal.Run, earlier)}
-	warnOnce := sync.Once{}
-	j.events = report.Tee(j.artifacts.recorder.Emit, j.options.Events, func(event report.Event) {
-		if event.Kind != report.PhaseStarted && event.Kind != report.PhaseDone {
-			return
-		}
-		if err := j.artifacts.write(); err != nil {
-			warnOnce.Do(func() { j.options.Events.Warnf("%v", err) })
-		}
-	})
-	return j.artifacts.write()
+	j.events = report.Tee(j.artifacts.recorder.Emit, j.options.Events, record.AtEachPhase(j.artifacts.write, j.options.Events))
+	return errors.Join(j.artifacts.write(), j.resumeLease())
 }
 
 // Proofs counts the checks of every phase's gate so far.
@@ -62,13 +54,16 @@ func (j *Job) Proofs() (proofs report.Proofs) {
 }
 
 // Collect saves the cluster's logs, and after a failure its events and the
-// objects concerned. It works after ctx has ended, but gives up after the limit, so that Down is not kept waiting.
-func (j *Job) Collect(ctx context.Context, failed bool, limit time.Duration) {
+// objects concerned. It works after ctx has ended, but then only briefly, because a SIGKILL is on its way.
+func (j *Job) Collect(ctx context.Context, failed bool) {
+	const limit, limitAfterSignal = 5 * time.Minute, 5 * time.Second
 	if j.options.Artifacts == "" {
 		return
 	}
+	signalled := ctx
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
 	defer cancel()
+	defer context.AfterFunc(signalled, func() { time.AfterFunc(limitAfterSignal, cancel) })()
 	var collecting sync.WaitGroup
 	collecting.Go(func() {
 		if err := j.provider.DumpLogs(ctx, filepath.Join(j.options.Artifacts, "logs")); err != nil {
@@ -79,6 +74,8 @@ func (j *Job) Collect(ctx context.Context, failed bool, limit time.Duration) {
 		var concerned []string
 		_ = j.artifacts.recorder.Read(func(r *record.Report) error { concerned = r.Failures(); return nil })
 		collecting.Go(func() {
+			ctx, cancel := context.WithTimeout(ctx, 2*limitAfterSignal) // the apiserver may be what has hung
+			defer cancel()
 			diagnose.Save(ctx, cluster.Config, slices.Compact(concerned), filepath.Join(j.options.Artifacts, "cluster"))
 		})
 	}

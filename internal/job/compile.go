@@ -20,7 +20,7 @@ func (j *Job) compile(ctx context.Context, loaded *plan.Plan) ([]phase.Phase, er
 	phases := j.provider.Phases()
 	nodes := slices.IndexFunc(phases, func(p phase.Phase) bool { return p.Name == phase.Nodes })
 	taken := func(name string) bool {
-		return slices.Contains([]string{phase.Resume, DownPhase}, name) || slices.Contains(namesOf(phases), name)
+		return slices.Contains([]string{phase.Resume, DownPhase, leasePhase}, name) || slices.Contains(namesOf(phases), name)
 	}
 	// A phase before the nodes needs all that they do, and any other needs the whole of the provider's work.
 	earlyNeeds, lateNeeds := slices.Clone(phases[nodes].Needs), lastOf(phases)

@@ -20,6 +20,7 @@ import (
 	"github.com/phasegate/phasegate/framework/report"
 	"github.com/phasegate/phasegate/internal/files"
 	"github.com/phasegate/phasegate/internal/plan"
+	"github.com/phasegate/phasegate/internal/record"
 )
 
 // Options describe a job.
@@ -33,6 +34,7 @@ type Options struct {
 	// Run names the run. Empty makes up a name.
 	Run     string
 	Until   string
+	Lease   LeaseOptions
 	Timeout time.Duration
 	Strict  bool
 	// Suite runs at every boundary, and AfterPhase after it.
@@ -53,6 +55,7 @@ type Job struct {
 	lock      *files.Lock
 	artifacts *artifacts
 	events    report.Sink
+	lease     *lease
 }
 
 // ErrNothingThere is Reopen's error for a run directory with no cluster.
@@ -174,7 +177,9 @@ func (j *Job) reopen() (err error) {
 	if err := j.takeLock(); err != nil {
 		return err
 	}
-	j.journal, err = readJournal(j.options.RunDir)
+	if j.journal, err = readJournal(j.options.RunDir); err == nil && j.options.Run != "" && j.options.Run != j.journal.Run {
+		return fmt.Errorf("%s holds run %s, not %s", j.options.RunDir, j.journal.Run, j.options.Run)
+	}
 	return err
 }
 
@@ -225,6 +230,7 @@ func (j *Job) Events() report.Sink { return j.events }
 
 // Up runs the phases that are not done.
 func (j *Job) Up(ctx context.Context) error {
+	j.artifacts.recorder.Retry()
 	if provider, ok := j.provider.(attacher); ok && len(j.journal.Progress()) > 0 {
 		alive, err := provider.Attach(ctx)
 		if err != nil {
@@ -239,6 +245,11 @@ func (j *Job) Up(ctx context.Context) error {
 	if err := j.journal.Save(j.journal.Progress()); err != nil {
 		return err
 	}
+	if err := j.acquireLease(ctx); err != nil {
+		return err
+	}
+	ctx, stop := j.WhileLeased(ctx)
+	defer stop()
 	return phase.Runner{
 		Provider: j.provider, Phases: j.phases, Journal: j.journal, AtBoundary: j.atBoundary,
 		Events: j.events, Timeout: j.options.Timeout, Strict: j.options.Strict,
@@ -253,7 +264,11 @@ func (j *Job) Down(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), downTimeout)
 	defer cancel()
 	return j.events.Step(DownPhase, func(events report.Sink) error {
-		if err := j.provider.Down(ctx, events); err != nil {
+		if j.options.Lease.Type != "" && j.lease == nil && len(j.journal.Progress()) == 0 {
+			events.Notef("no resource was leased, so nothing was made")
+			return j.journal.remove()
+		}
+		if err := errors.Join(j.provider.Down(ctx, events), j.releaseLease(ctx)); err != nil {
 			return err
 		}
 		return j.journal.remove()
@@ -267,5 +282,8 @@ const DownPhase = "down"
 func (j *Job) Close(outcome error) error {
 	defer j.lock.Unlock()
 	j.artifacts.recorder.Finish(outcome)
-	return j.artifacts.write()
+	if j.lease != nil {
+		j.lease.stop()
+	}
+	return errors.Join(j.artifacts.write(), j.artifacts.recorder.Read(record.TellGitHub))
 }

@@ -92,7 +92,7 @@ func newCluster(ctx context.Context, config Config, holder string) (_ *Cluster, 
 	}); err != nil {
 		return nil, err
 	}
-	return c, errors.Join(c.Dir.SetHeld(false), c.WriteKubeconfig(c.Dir.Kubeconfig(), Admin, controlplane.AdminGroup))
+	return c, errors.Join(os.Symlink(config.Programs, c.Dir.Programs()), c.Dir.SetHeld(false), c.WriteKubeconfig(c.Dir.Kubeconfig(), Admin, controlplane.AdminGroup))
 }
 
 func (c *Cluster) simulator() *rest.Config {

@@ -20,6 +20,9 @@ func (d Dir) Kubeconfig() string { return filepath.Join(string(d), "kubeconfig")
 // Logs outlive the cluster.
 func (d Dir) Logs() string { return filepath.Join(string(d), "cluster-logs") }
 
+// Programs is a link to the folder of the Kubernetes programs that the cluster runs.
+func (d Dir) Programs() string { return d.state("bin") }
+
 // ControllersConfig is the file under which the controllers run.
 func (d Dir) ControllersConfig() string { return d.state("controllers.yaml") }
 

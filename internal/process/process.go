@@ -8,6 +8,9 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -26,6 +29,22 @@ type Spec struct {
 	ExtraFiles []*os.File
 	// Grace is the time between SIGTERM and SIGKILL. With none, there is no SIGTERM.
 	Grace time.Duration
+}
+
+// program looks on the PATH that the program is given, as a shell would, where os/exec looks on ours.
+func (s Spec) program() string {
+	name := s.Argv[0]
+	for _, variable := range slices.Backward(s.Env) {
+		if path, ok := strings.CutPrefix(variable, "PATH="); ok && !strings.Contains(name, "/") {
+			for _, dir := range filepath.SplitList(path) {
+				if found, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(found) {
+					return found
+				}
+			}
+			break
+		}
+	}
+	return name
 }
 
 // Process is a running program and everything that it starts.
@@ -58,7 +77,8 @@ func Start(spec Spec) (*Process, error) {
 		_ = leader.Wait() // it always ends by that signal
 		p.group = 0
 	}
-	command := exec.Command(spec.Argv[0], spec.Argv[1:]...)
+	command := exec.Command(spec.program(), spec.Argv[1:]...)
+	command.Args[0] = spec.Argv[0]
 	command.Dir, command.Stdin, command.ExtraFiles = spec.Dir, spec.Stdin, spec.ExtraFiles
 	command.Env = append(command.Environ(), spec.Env...)
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: p.group}

@@ -74,6 +74,26 @@ func JUnit(name string, seconds float64, cases []Case) ([]byte, error) {
 	return []byte(xml.Header + string(body) + "\n"), err
 }
 
+// ParseJUnit returns the cases of a file that JUnit wrote, or none if it is some other file.
+func ParseJUnit(encoded []byte) []Case {
+	var suite junitSuite
+	if xml.Unmarshal(encoded, &suite) != nil {
+		return nil
+	}
+	var cases []Case
+	for _, c := range suite.Cases {
+		parsed := Case{Class: c.Class, Name: c.Name, Output: c.Output, Outcome: Outcome{Status: Passed}}
+		parsed.Seconds, _ = strconv.ParseFloat(c.Time, 64) // a case with no time took none
+		if c.Failure != nil {
+			parsed.Status, parsed.Error = Failed, c.Failure.Text
+		} else if c.Skipped != nil {
+			parsed.Status, parsed.Error = Skipped, c.Skipped.Text
+		}
+		cases = append(cases, parsed)
+	}
+	return cases
+}
+
 // JUnit has a case for each phase, each check (PHASE/CHECK) and each boundary test (PHASE/FEATURE).
 func (r *Report) JUnit() ([]byte, error) {
 	cases := checkCases("", r.Checks)

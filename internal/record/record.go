@@ -42,13 +42,16 @@ type Report struct {
 	// Gate is that of a command with no phases.
 	Gate
 	Phases   []*Phase `json:"phases,omitempty"`
+	Lapses   []Wait   `json:"lapses,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Gate is a gate's checks, and what was waited for on the way.
 type Gate struct {
-	Checks []Check `json:"checks,omitempty"`
-	Waits  []Wait  `json:"waits,omitempty"`
+	GateStarted time.Time `json:"gateStarted,omitzero"`
+	GateSeconds float64   `json:"gateSeconds,omitempty"`
+	Checks      []Check   `json:"checks,omitempty"`
+	Waits       []Wait    `json:"waits,omitempty"`
 }
 
 // Phase is one phase, with the tests at its boundary.
@@ -84,12 +87,25 @@ type Check struct {
 // Passed reports whether the check let its gate open.
 func (c Check) Passed() bool { return c.State == gate.Holds.String() && !c.Refused }
 
+// Verdict is one word: the proof of a check that passed, or else why it did not.
+func (c Check) Verdict() string {
+	switch {
+	case c.Refused:
+		return "refused"
+	case c.Passed():
+		return string(c.Proof)
+	}
+	return c.State
+}
+
 // Wait is a time during which a check did not hold, for one reason.
 type Wait struct {
-	Check   string    `json:"check"`
-	Reason  string    `json:"reason"`
-	Started time.Time `json:"started"`
-	Seconds float64   `json:"seconds"`
+	Check  string `json:"check"`
+	Reason string `json:"reason"`
+	// LookedReady is set if a status field said ready meanwhile.
+	LookedReady bool      `json:"lookedReady,omitempty"`
+	Started     time.Time `json:"started"`
+	Seconds     float64   `json:"seconds"`
 }
 
 // JSON encodes the report.

@@ -2,6 +2,7 @@ package record
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -51,14 +52,25 @@ func (r *Recorder) Emit(event report.Event) {
 	case report.GateDone:
 		done := r.gate(event.Phase)
 		r.waiting(done, event.Time, nil)
-		done.Checks = checksOf(event)
+		done.Checks, done.GateStarted, done.GateSeconds = checksOf(event), event.Time.Add(-event.Elapsed), seconds(event.Elapsed)
 	case report.FeatureDone:
 		phase := r.phase(event.Phase)
 		phase.Features = append(phase.Features, Feature{Name: event.Name, Outcome: outcomeOf(event), Checks: checksOf(event)})
+	case report.Lapse:
+		for _, result := range event.Results {
+			r.report.Lapses = append(r.report.Lapses, Wait{Check: result.Name, Reason: result.Reason, Started: result.Since, Seconds: seconds(event.Elapsed)})
+		}
 	case report.Warning:
 		r.report.Warnings = append(r.report.Warnings, event.Message)
 	case report.Note, report.Stdout, report.Stderr:
 	}
+}
+
+// Retry forgets the phases that did not pass, ahead of another attempt.
+func (r *Recorder) Retry() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.report.Phases = slices.DeleteFunc(r.report.Phases, func(p *Phase) bool { return p.Status != Passed })
 }
 
 // Finish records how the command ended.
@@ -66,6 +78,12 @@ func (r *Recorder) Finish(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := time.Now()
+	// A later command of the run, such as its teardown, does not make a failed phase pass.
+	for _, phase := range r.report.Phases {
+		if err == nil && phase.Status == Failed {
+			err = fmt.Errorf("phase %s: %s", phase.Name, phase.Error)
+		}
+	}
 	r.report.Outcome = outcomeOf(report.Event{Time: now, Elapsed: now.Sub(r.report.Started), Err: err})
 }
 
@@ -73,12 +91,8 @@ func (r *Recorder) Finish(err error) {
 func (r *Recorder) Read(use func(*Report) error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	all := slices.Clone(r.report.Checks)
-	for _, phase := range r.report.Phases {
-		all = append(all, phase.Checks...)
-	}
 	r.report.Proofs = report.Proofs{}
-	for _, check := range all {
+	for _, check := range r.report.allChecks() {
 		r.report.Proofs.Add(gate.Observation{State: gate.State(check.State), Proof: check.Proof})
 	}
 	return use(r.report)
@@ -110,7 +124,7 @@ func (r *Recorder) waiting(g *Gate, now time.Time, shut []gate.Result) {
 			open[result.Name] = i
 		} else if len(g.Waits) < mostWaits {
 			open[result.Name] = len(g.Waits)
-			g.Waits = append(g.Waits, Wait{Check: result.Name, Reason: result.Reason, Started: result.Since})
+			g.Waits = append(g.Waits, Wait{Check: result.Name, Reason: result.Reason, Started: result.Since, LookedReady: result.LooksReady})
 		}
 	}
 	r.open[g] = open

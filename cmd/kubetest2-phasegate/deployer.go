@@ -1,0 +1,138 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/phasegate/phasegate/framework/checks"
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/framework/report"
+	"github.com/phasegate/phasegate/internal/cli"
+	"github.com/phasegate/phasegate/internal/job"
+	"github.com/phasegate/phasegate/internal/kubetest2"
+	"github.com/phasegate/phasegate/internal/localcluster"
+	"github.com/phasegate/phasegate/internal/version"
+)
+
+// deployer is a job behind kubetest2's interfaces.
+type deployer struct {
+	ctx context.Context //nolint:containedctx // kubetest2's methods take none
+	*commandLine
+	events report.Sink
+	// opened is nil when there is no cluster of this run.
+	opened   *job.Job
+	failures []error
+}
+
+var _ interface {
+	kubetest2.Deployer
+	kubetest2.Surroundings
+} = (*deployer)(nil)
+
+func (d *deployer) Init() error {
+	options, err := d.job.Options()
+	if err != nil {
+		return err
+	}
+	common := d.common
+	options.Plan, options.RunDir, options.Artifacts, options.Run, options.Events = d.plan, common.PrivateDir(), common.Artifacts, common.RunID, d.events
+	options.Env = []string{"KUBETEST2_RUN_DIR=" + common.RunDir(), "KUBETEST2_RUN_ID=" + common.RunID}
+	if common.Down {
+		localcluster.DefaultHosting = localcluster.Tethered
+	}
+	var opened *job.Job
+	if common.Up {
+		opened, err = cli.UntilDone(d.ctx, func() (*job.Job, error) { return job.Open(d.ctx, options) })
+	} else if opened, err = job.Reopen(options); errors.Is(err, job.ErrNothingThere) {
+		d.events.Notef("no cluster of run %s is up", common.RunID)
+		return nil
+	}
+	if err == nil {
+		d.opened = opened
+	}
+	return err
+}
+
+func (d *deployer) Build() error { return errNoBuild }
+
+func (d *deployer) Up() error { return d.note(d.opened.Up(d.ctx)) }
+
+func (d *deployer) note(err error) error {
+	if err != nil {
+		d.failures = append(d.failures, err)
+	}
+	return err
+}
+
+func (d *deployer) IsUp() (bool, error) {
+	kubeconfig, err := d.Kubeconfig()
+	if err != nil {
+		return false, nil
+	}
+	cluster, err := gate.LoadCluster(kubeconfig, "")
+	if err != nil {
+		return false, err
+	}
+	_, err = gate.Gate{Checks: []gate.Check{checks.APIServer()}}.Once(d.ctx, cluster)
+	return err == nil, nil
+}
+
+func (d *deployer) Kubeconfig() (string, error) {
+	if d.opened == nil {
+		return "", job.ErrNothingThere
+	}
+	path := d.opened.Provider().Kubeconfig()
+	_, err := os.Stat(path)
+	return path, err
+}
+
+func (d *deployer) ForTests(ctx context.Context) (context.Context, []string) {
+	if d.opened == nil {
+		return ctx, nil
+	}
+	ctx, _ = d.opened.WhileLeased(ctx) // it ends with the process
+	// The runner sets KUBECONFIG only if the file is there, and otherwise leaves the inherited one.
+	return ctx, slices.DeleteFunc(d.opened.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "KUBECONFIG=") })
+}
+
+func (d *deployer) PostTest(testErr error) error {
+	_ = d.note(testErr)
+	return nil
+}
+
+func (d *deployer) DumpClusterLogs() error {
+	if d.opened != nil {
+		d.opened.Collect(d.ctx, len(d.failures) > 0)
+	}
+	return nil
+}
+
+func (d *deployer) Down() error {
+	if d.opened == nil {
+		return nil
+	}
+	return d.note(d.opened.Down(d.ctx))
+}
+
+func (d *deployer) Finish() error {
+	if d.opened == nil {
+		return nil
+	}
+	if len(d.failures) == 0 {
+		_ = d.note(context.Cause(d.ctx))
+	}
+	d.events.Notef("proofs: %s", d.opened.Proofs())
+	return d.opened.Close(errors.Join(d.failures...))
+}
+
+func (d *deployer) Provider() string {
+	if d.opened == nil {
+		return ""
+	}
+	return d.opened.ProviderName()
+}
+
+func (d *deployer) Version() string { return version.String() }

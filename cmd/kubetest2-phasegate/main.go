@@ -1,0 +1,99 @@
+// Command kubetest2-phasegate is phasegate as a kubetest2 deployer.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"k8s.io/klog/v2"
+
+	"github.com/phasegate/phasegate/framework/report"
+	"github.com/phasegate/phasegate/internal/cli"
+	"github.com/phasegate/phasegate/internal/kubetest2"
+	"github.com/phasegate/phasegate/internal/text"
+)
+
+func main() {
+	os.Exit(cli.Main(func(ctx context.Context, args []string) int {
+		if err := run(ctx, args); err != nil {
+			fmt.Fprintln(os.Stderr, text.Lines("Error: "+err.Error()))
+			return 1
+		}
+		return 0
+	}))
+}
+
+// commandLine is every flag.
+type commandLine struct {
+	flags  *pflag.FlagSet
+	common kubetest2.Options
+	job    cli.JobFlags
+	plan   string
+}
+
+func parse(args []string) (*commandLine, error) {
+	c := &commandLine{flags: pflag.NewFlagSet("kubetest2 phasegate", pflag.ContinueOnError)}
+	c.flags.SetOutput(io.Discard)
+	c.flags.SortFlags = false
+	c.common.AddFlags(c.flags)
+	c.flags.StringVar(&c.plan, "plan", "", "a plan to run as the cluster comes up")
+	c.job.Add(c.flags)
+	logging := flag.NewFlagSet("klog", flag.ContinueOnError)
+	klog.InitFlags(logging)
+	logging.VisitAll(func(f *flag.Flag) {
+		c.flags.AddGoFlag(f)
+		c.flags.Lookup(f.Name).Hidden = f.Name != "v"
+	})
+	if err := c.common.Parse(c.flags, args); err != nil || c.common.Help {
+		return c, err
+	}
+	if id := c.common.RunID; strings.Contains(id, "/") || id == "." || id == ".." {
+		return c, fmt.Errorf("--run-id %q cannot name a folder", id)
+	}
+	if c.common.Build {
+		return c, errNoBuild
+	}
+	return c, nil
+}
+
+var errNoBuild = errors.New("--build is not supported: phasegate does not build Kubernetes; choose a release with --kubernetes-version")
+
+func (c *commandLine) usage(testerUsage string) {
+	fmt.Fprintf(os.Stderr, "Usage:\n  kubetest2 phasegate [flags] [-- tester arguments]\n\nFlags:\n%s", c.flags.FlagUsages())
+	if testerUsage != "" {
+		fmt.Fprintf(os.Stderr, "\nTester arguments (%s):\n%s", c.common.Test, testerUsage)
+	}
+}
+
+func run(ctx context.Context, args []string) error {
+	c, err := parse(args)
+	if err != nil {
+		c.usage("")
+		return err
+	}
+	testerUsage := ""
+	if c.common.Test != "" {
+		if testerUsage, err = kubetest2.ProbeTester(ctx, c.common.Test, c.common.TesterArgs); err != nil {
+			return err
+		}
+	}
+	if c.common.Help {
+		c.usage(testerUsage)
+		return nil
+	}
+	if c.flags.Lookup("v").Value.String() != "0" {
+		klog.ClearLogger()
+	}
+	return cli.WithTerminal(func(events report.Sink) error {
+		for _, word := range c.flags.Args() {
+			events.Warnf("ignoring the stray word %q; a switch takes a value only as --switch=false", word)
+		}
+		return kubetest2.Run(ctx, &c.common, &deployer{ctx: ctx, commandLine: c, events: events}, events)
+	})
+}

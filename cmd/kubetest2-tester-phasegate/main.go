@@ -1,0 +1,103 @@
+// Command kubetest2-tester-phasegate proves that any deployer's cluster is
+// ready, and can then guard it while another tester runs.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/phasegate/phasegate/framework/phase"
+	"github.com/phasegate/phasegate/framework/report"
+	"github.com/phasegate/phasegate/internal/cli"
+	"github.com/phasegate/phasegate/internal/files"
+	"github.com/phasegate/phasegate/internal/kubetest2"
+	"github.com/phasegate/phasegate/internal/record"
+	"github.com/phasegate/phasegate/internal/selection"
+	"github.com/phasegate/phasegate/internal/version"
+)
+
+func main() {
+	os.Exit(cli.Main(func(ctx context.Context, args []string) int { return cli.Report(run(ctx, args)) }))
+}
+
+type tester struct {
+	selection.Selection
+	flags               *pflag.FlagSet
+	help, strict        bool
+	plan                string
+	kubeconfig, context string
+	timeout             time.Duration
+	next                string
+	nextArgs            []string
+	// suiteIgnores is what the plan's phases ignore.
+	suiteIgnores []string
+}
+
+func parse(args []string) (*tester, error) {
+	t := &tester{flags: pflag.NewFlagSet("kubetest2-tester-phasegate", pflag.ContinueOnError)}
+	t.flags.SetOutput(io.Discard)
+	t.flags.SortFlags = false
+	t.flags.BoolVarP(&t.help, "help", "h", false, "show this help")
+	t.AddFlags(t.flags)
+	t.flags.StringVar(&t.plan, "plan", "", "wait for the gates of this plan's phases, without running their actions")
+	t.flags.DurationVar(&t.timeout, "timeout", phase.DefaultTimeout, "the limit for the gates, and then for the suite")
+	t.flags.BoolVar(&t.strict, "strict", false, "accept only full proof of the gates")
+	t.flags.StringVar(&t.kubeconfig, "kubeconfig", "", "the kubeconfig file (default kubectl's)")
+	t.flags.StringVar(&t.context, "context", "", "the kubeconfig context")
+	t.flags.StringVar(&t.next, "then", "", "then run kubetest2-tester-`NAME`, with the arguments after a second --, and guard the invariants meanwhile")
+	if split := slices.Index(args, "--"); split >= 0 {
+		args, t.nextArgs = args[:split], args[split+1:]
+	}
+	err := t.flags.Parse(args)
+	t.Targets = t.flags.Args()
+	switch {
+	case err != nil:
+	case t.timeout <= 0:
+		err = errors.New("--timeout must be above zero")
+	case t.next == "" && len(t.nextArgs) > 0:
+		err = errors.New("the arguments after -- need --then")
+	}
+	return t, err
+}
+
+func run(ctx context.Context, args []string) error {
+	t, err := parse(args)
+	if err != nil {
+		return err
+	}
+	// A deployer calls us with --help before it makes a cluster, so a missing tester is told of in time.
+	nextUsage := ""
+	if t.next != "" {
+		if nextUsage, err = kubetest2.ProbeTester(ctx, t.next, t.nextArgs); err != nil {
+			return err
+		}
+	}
+	if t.help {
+		fmt.Printf("Usage:\n  kubetest2-tester-phasegate [flags] [TARGET...] [-- arguments for --then]\n\nFlags:\n%s%s", t.flags.FlagUsages(), nextUsage)
+		return nil
+	}
+	artifacts, recorder := cli.DefaultArtifacts(), record.NewRecorder("", nil)
+	if err := os.MkdirAll(artifacts, files.PublicDir); err != nil {
+		return err
+	}
+	write := func() error {
+		return recorder.Read(func(r *record.Report) error { return r.WriteFiles(artifacts, "junit_readiness.xml", "readiness") })
+	}
+	err = cli.WithTerminal(func(terminal report.Sink) error {
+		return t.test(ctx, report.Tee(recorder.Emit, terminal, record.AtEachPhase(write, terminal)))
+	})
+	recorder.Finish(err)
+	// This comes last, because upstream's testers fail if the key is there before them.
+	metadata := kubetest2.ReadMetadata(artifacts)
+	if metadata[kubetest2.TesterVersionKey] == "" {
+		metadata[kubetest2.TesterVersionKey] = version.String()
+	}
+	return errors.Join(err, write(), metadata.Write(artifacts), recorder.Read(record.TellGitHub))
+}

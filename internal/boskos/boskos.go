@@ -1,0 +1,154 @@
+// Package boskos leases a resource, such as a cloud account, from Kubernetes CI's Boskos.
+package boskos
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+const (
+	// acquirePoll is well inside the 30 seconds after which a request loses its place in the queue.
+	acquirePoll    = 3 * time.Second
+	requestTimeout = 30 * time.Second
+	tries          = 4
+)
+
+// Client speaks for one owner.
+type Client struct {
+	// Location may lack its scheme, as BOSKOS_HOST often does.
+	Location string `json:"location"`
+	Owner    string `json:"owner"`
+}
+
+// Lease is a resource that we hold. Its UserData are credentials: never log them.
+type Lease struct {
+	Client
+	Name     string            `json:"name"`
+	UserData map[string]string `json:"userdata"`
+}
+
+// ErrLost says that a resource is no longer ours.
+var ErrLost = errors.New("the lease was lost")
+
+// Acquire waits until a resource of the type is free.
+func (c Client) Acquire(ctx context.Context, resourceType string, waiting func()) (Lease, error) {
+	query := url.Values{"type": {resourceType}, "state": {"free"}, "dest": {"busy"}, "request_id": {rand.Text()}}
+	for {
+		code, body, err := c.post(ctx, "/acquire", query)
+		switch {
+		case ctx.Err() != nil && code != http.StatusOK:
+			return Lease{}, fmt.Errorf("no %s came free: %w", resourceType, context.Cause(ctx))
+		case err != nil:
+			return Lease{}, err
+		case code == http.StatusOK:
+			var lease Lease
+			if json.Unmarshal(body, &lease) != nil || lease.Name == "" {
+				return Lease{}, errors.New("the answer from Boskos is not a resource") // and may hold credentials
+			}
+			lease.Client = c
+			return lease, nil
+		case code != http.StatusNotFound && code != http.StatusUnauthorized, strings.Contains(string(body), "does not exist"):
+			return Lease{}, refusal(code, body)
+		}
+		waiting()
+		pause(ctx, acquirePoll)
+	}
+}
+
+// Beat tells Boskos that the resource is still in use.
+func (l Lease) Beat(ctx context.Context) error {
+	return l.change(ctx, "/update", url.Values{"state": {"busy"}})
+}
+
+// Release hands the resource back to be wiped. One that is no longer ours counts as released, so it can be repeated.
+func (l Lease) Release(ctx context.Context) error {
+	if err := l.change(ctx, "/release", url.Values{"dest": {"dirty"}}); !errors.Is(err, ErrLost) {
+		return err
+	}
+	return nil
+}
+
+func (l Lease) change(ctx context.Context, path string, query url.Values) error {
+	query.Set("name", l.Name)
+	switch code, body, err := l.post(ctx, path, query); {
+	case err != nil || code == http.StatusOK:
+		return err
+	case code == http.StatusUnauthorized, code == http.StatusNotFound, code == http.StatusConflict:
+		return fmt.Errorf("%w: %w", ErrLost, refusal(code, body))
+	default:
+		return refusal(code, body)
+	}
+}
+
+// Keep beats at once and then at each interval, until ctx ends or the lease is lost.
+func (l Lease) Keep(ctx context.Context, interval time.Duration, warn func(error)) error {
+	for ctx.Err() == nil {
+		if err := l.Beat(ctx); errors.Is(err, ErrLost) {
+			return err
+		} else if err != nil && ctx.Err() == nil {
+			warn(err)
+		}
+		pause(ctx, interval)
+	}
+	return nil
+}
+
+// Environ turns an AWS account's keys into the variables that every AWS tool reads.
+func (l Lease) Environ() []string {
+	variables := []string{"BOSKOS_RESOURCE_NAME=" + l.Name}
+	if id := l.UserData["access-key-id"]; id != "" {
+		variables = append(variables, "AWS_ACCESS_KEY_ID="+id, "AWS_SECRET_ACCESS_KEY="+l.UserData["secret-access-key"], "AWS_SESSION_TOKEN=", "AWS_PROFILE=")
+	}
+	return variables
+}
+
+func refusal(code int, body []byte) error {
+	return fmt.Errorf("the Boskos server answered %d: %.200s", code, strings.TrimSpace(string(body)))
+}
+
+// post tries again after a fault of the server or the network.
+func (c Client) post(ctx context.Context, path string, query url.Values) (code int, body []byte, err error) {
+	location := strings.TrimSuffix(c.Location, "/")
+	if !strings.Contains(location, "://") {
+		location = "http://" + location
+	}
+	query.Set("owner", c.Owner)
+	for try := 1; ; try++ {
+		if code, body, err = send(ctx, location+path+"?"+query.Encode()); (err == nil && code < 500) || try == tries || ctx.Err() != nil {
+			return code, body, err
+		}
+		pause(ctx, time.Duration(try*try)*time.Second)
+	}
+}
+
+// send is not cut short by ctx: a resource that was granted meanwhile would be lost to everyone.
+func send(ctx context.Context, target string) (int, []byte, error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
+	defer cancel()
+	var response *http.Response
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, target, nil)
+	if err == nil {
+		response, err = http.DefaultClient.Do(request)
+	}
+	if err != nil {
+		return 0, nil, fmt.Errorf("reaching Boskos: %w", errors.Unwrap(err)) // the URL may hold a password
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, 1<<20))
+	return response.StatusCode, body, err
+}
+
+func pause(ctx context.Context, duration time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(duration):
+	}
+}

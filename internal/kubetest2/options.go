@@ -1,0 +1,108 @@
+// Package kubetest2 implements the contract between kubetest2, a deployer
+// program and a tester program: flags, environment, order of steps and files.
+package kubetest2
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/uuid"
+)
+
+// Options are the flags that every deployer has.
+type Options struct {
+	Help, Build, Up, Down   bool
+	Test                    string
+	TesterArgs              []string
+	SkipTestJUnitReport     bool
+	RunID                   string
+	Artifacts               string
+	RunDirInArtifacts       bool
+	PreTestCmd, PostTestCmd []string
+	TestTimeout             time.Duration
+
+	runDirParent string
+}
+
+const defaultRunDirParent = "_rundir"
+
+// AddFlags defines the common flags.
+func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	flags.BoolVarP(&o.Help, "help", "h", false, "show this help")
+	flags.BoolVar(&o.Build, "build", false, "build Kubernetes, which this deployer does not do")
+	flags.BoolVar(&o.Up, "up", false, "bring the cluster up")
+	flags.BoolVar(&o.Down, "down", false, "take the cluster down")
+	flags.StringVar(&o.Test, "test", "", "run kubetest2-tester-`NAME`, with the arguments after --")
+	flags.DurationVar(&o.TestTimeout, "test-timeout", 0, "stop the tester, or a pre- or post-test command, after this long")
+	flags.BoolVar(&o.SkipTestJUnitReport, "skip-test-junit-report", false, "leave the Test case out of junit_runner.xml")
+	flags.StringVar(&o.RunID, "run-id", "", "the run's name, the same in each call on one cluster (default $PROW_JOB_ID, or a random one)")
+	flags.StringVar(&o.Artifacts, "artifacts", "", "the folder for reports and logs (default $ARTIFACTS, or _artifacts)")
+	flags.StringVar(&o.runDirParent, "rundir", "", "the parent of the run directory (default $KUBETEST2_RUN_DIR, or _rundir)")
+	flags.BoolVar(&o.RunDirInArtifacts, "rundir-in-artifacts", false, "put the tester's run directory in the artifacts; credentials stay out")
+	flags.StringSliceVar(&o.PreTestCmd, "pre-test-cmd", nil, "a command to run before the tester, its words separated by commas")
+	flags.StringSliceVar(&o.PostTestCmd, "post-test-cmd", nil, "a command to run after the tester, its words separated by commas")
+}
+
+// Parse reads the command line. Everything after the first bare -- is the tester's.
+func (o *Options) Parse(flags *pflag.FlagSet, args []string) error {
+	if split := slices.Index(args, "--"); split >= 0 {
+		args, o.TesterArgs = args[:split], args[split+1:]
+	}
+	err := flags.Parse(args)
+	if len(args) == 0 || slices.Contains(args, "-h") || slices.Contains(args, "--help") {
+		o.Help, err = true, nil // help beats a bad flag
+	}
+	o.RunID = cmp.Or(o.RunID, os.Getenv("PROW_JOB_ID"), string(uuid.NewUUID()))
+	o.Artifacts = cmp.Or(o.Artifacts, absolute(cmp.Or(os.Getenv("ARTIFACTS"), "_artifacts")))
+	return err
+}
+
+func absolute(path string) string {
+	resolved, _ := filepath.Abs(path) // with no working directory, the relative path will fail by name
+	return cmp.Or(resolved, path)
+}
+
+// RunDir is the run directory that testers are given.
+func (o *Options) RunDir() string {
+	if o.RunDirInArtifacts {
+		return filepath.Join(o.Artifacts, cmp.Or(o.runDirParent, defaultRunDirParent), o.RunID)
+	}
+	return o.PrivateDir()
+}
+
+// PrivateDir is for the kubeconfig and other credentials. It is RunDir, unless that is to be published.
+func (o *Options) PrivateDir() string {
+	return filepath.Join(cmp.Or(o.runDirParent, absolute(cmp.Or(os.Getenv("KUBETEST2_RUN_DIR"), defaultRunDirParent))), o.RunID)
+}
+
+// TesterProgram is the name of a tester's program on PATH.
+func TesterProgram(name string) string { return "kubetest2-tester-" + name }
+
+// environ adds the contract's variables to a deployer's own.
+func (o *Options) environ(deployers []string) []string {
+	path := os.Getenv("PATH")
+	for _, variable := range deployers {
+		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
+			path = value
+		}
+	}
+	return append(deployers,
+		"PATH="+absolute(o.RunDir())+string(os.PathListSeparator)+path,
+		"ARTIFACTS="+o.Artifacts, "KUBETEST2_RUN_DIR="+o.RunDir(), "KUBETEST2_RUN_ID="+o.RunID)
+}
+
+// expand treats a hook's words as kubetest2 does: a word with \$ in it has only that unescaped.
+func expand(words []string) []string {
+	expanded := make([]string, len(words))
+	for i, word := range words {
+		if expanded[i] = strings.ReplaceAll(word, `\$`, "$"); expanded[i] == word {
+			expanded[i] = os.ExpandEnv(word)
+		}
+	}
+	return expanded
+}
