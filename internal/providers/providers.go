@@ -11,6 +11,7 @@ import (
 // All are the values of --provider. The first is the default.
 var All = job.ProviderKinds{
 	{Name: "local", Define: defineLocal},
+	{Name: "existing", Define: defineExisting},
 }
 
 // Janitors are the providers whose clusters can outlive the machine that made them.

@@ -1,0 +1,66 @@
+package existing
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/phasegate/phasegate/framework/report"
+	"github.com/phasegate/phasegate/internal/files"
+	"github.com/phasegate/phasegate/internal/kubeconfig"
+)
+
+// copyHeader tells our copy from a kubeconfig that the user keeps in the same place.
+const copyHeader = "# A copy made by phasegate, which removes it on down.\n"
+
+func (p *Provider) hasCopy() bool {
+	content, _ := os.ReadFile(p.Kubeconfig()) // what cannot be read is not ours
+	return bytes.HasPrefix(content, []byte(copyHeader))
+}
+
+func (p *Provider) pinContext(_ context.Context, events report.Sink) error {
+	if _, err := os.Lstat(p.Kubeconfig()); err == nil && !p.hasCopy() {
+		return fmt.Errorf("%s is not a file that phasegate made, and would be overwritten; use another run directory", p.Kubeconfig())
+	}
+	chosen, err := p.chosenContext()
+	if err != nil {
+		return err
+	}
+	encoded, err := clientcmd.Write(*chosen)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(p.options.Dir, files.PrivateDir); err != nil {
+		return err
+	}
+	events.Notef("using context %s", chosen.CurrentContext)
+	return files.Write(p.Kubeconfig(), append([]byte(copyHeader), encoded...), files.Private)
+}
+
+// chosenContext leaves out every other cluster's credentials. Loading has made its paths absolute.
+func (p *Provider) chosenContext() (*api.Config, error) {
+	loaded, err := kubeconfig.Load(p.options.Kubeconfig, p.options.Context)
+	if err != nil {
+		return nil, err
+	}
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules, rules.WarnIfAllMissing = p.options.Kubeconfig, nil, false
+	config, err := rules.Load()
+	if err != nil {
+		return nil, err
+	}
+	if config.CurrentContext = cmp.Or(p.options.Context, config.CurrentContext); config.CurrentContext == "" {
+		// With no context, the load can only have succeeded by a pod's own ServiceAccount.
+		const name = "in-cluster"
+		config.CurrentContext = name
+		config.Contexts[name] = &api.Context{Cluster: name, AuthInfo: name, Namespace: loaded.Namespace}
+		config.Clusters[name] = &api.Cluster{Server: loaded.Config.Host, CertificateAuthority: loaded.Config.CAFile}
+		config.AuthInfos[name] = &api.AuthInfo{TokenFile: loaded.Config.BearerTokenFile}
+	}
+	return config, api.MinifyConfig(config)
+}
