@@ -123,10 +123,19 @@ func Tool(t testing.TB, program string, packages ...string) string {
 	if found, err := exec.LookPath(program); err == nil {
 		return found
 	}
-	cache, err := os.UserCacheDir()
+	installed, err := Install(program, packages...)
 	Must(t, err)
+	return installed
+}
+
+// Install is Tool without the look at PATH, and without a test.
+func Install(program string, packages ...string) (string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
 	prefix := filepath.Join(cache, "phasegate", "tools", strings.ReplaceAll(packages[0], "=", "-"))
-	Must(t, locked(prefix, func() error {
+	err = locked(prefix, func() error {
 		if _, err := os.Stat(prefix + ".done"); err == nil {
 			return nil
 		}
@@ -139,8 +148,8 @@ func Tool(t testing.TB, program string, packages ...string) string {
 			return err
 		}
 		return os.WriteFile(prefix+".done", nil, files.Public)
-	}))
-	return filepath.Join(prefix, "bin", program)
+	})
+	return filepath.Join(prefix, "bin", program), err
 }
 
 func locked(path string, work func() error) error {
