@@ -193,7 +193,7 @@ func (j *Job) prepare(ctx context.Context, resuming bool) error {
 		return err
 	}
 	name := cmp.Or(j.options.Provider, j.journal.Provider, loaded.Provider, j.options.Providers[0].Name)
-	environment := Environment{Dir: j.options.RunDir, Run: j.journal.Run, Backends: loaded.Backends}
+	environment := Environment{Dir: j.options.RunDir, Run: j.journal.Run, Backends: loaded.Backends, Timeout: j.options.Timeout}
 	if resuming && name != j.journal.Provider {
 		return fmt.Errorf("%s holds a cluster of the %s provider; take it down first, or use another run directory", j.options.RunDir, j.journal.Provider)
 	}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -21,6 +22,8 @@ type Settings map[string][]string
 type Environment struct {
 	Dir, Run string
 	Backends []plan.Backend
+	// Timeout is --timeout, for a provider whose phases have limits of their own. It is zero if not given.
+	Timeout time.Duration
 }
 
 // Builder makes a provider from the flags that were defined with it.
