@@ -33,12 +33,12 @@ var _ interface {
 } = (*deployer)(nil)
 
 func (d *deployer) Init() error {
-	options, err := d.job.Options()
+	options, err := d.jobOptions()
 	if err != nil {
 		return err
 	}
 	common := d.common
-	options.Plan, options.RunDir, options.Artifacts, options.Run, options.Events = d.plan, common.PrivateDir(), common.Artifacts, common.RunID, d.events
+	options.Events = d.events
 	options.Env = []string{"KUBETEST2_RUN_DIR=" + common.RunDir(), "KUBETEST2_RUN_ID=" + common.RunID}
 	if common.Down {
 		localcluster.DefaultHosting = localcluster.Tethered

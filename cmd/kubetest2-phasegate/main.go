@@ -15,6 +15,7 @@ import (
 
 	"github.com/phasegate/phasegate/framework/report"
 	"github.com/phasegate/phasegate/internal/cli"
+	"github.com/phasegate/phasegate/internal/job"
 	"github.com/phasegate/phasegate/internal/kubetest2"
 	"github.com/phasegate/phasegate/internal/text"
 )
@@ -62,6 +63,12 @@ func parse(args []string) (*commandLine, error) {
 	return c, nil
 }
 
+func (c *commandLine) jobOptions() (job.Options, error) {
+	options, err := c.job.Options()
+	options.Plan, options.RunDir, options.Artifacts, options.Run = c.plan, c.common.PrivateDir(), c.common.Artifacts, c.common.RunID
+	return options, err
+}
+
 var errNoBuild = errors.New("--build is not supported: phasegate does not build Kubernetes; choose a release with --kubernetes-version")
 
 func (c *commandLine) usage(testerUsage string) {
@@ -89,6 +96,15 @@ func run(ctx context.Context, args []string) error {
 	}
 	if c.flags.Lookup("v").Value.String() != "0" {
 		klog.ClearLogger()
+	}
+	if c.job.DryRun {
+		options, err := c.jobOptions()
+		if err != nil {
+			return err
+		} else if !c.common.Up {
+			return errors.New("--dry-run describes --up, which was not given")
+		}
+		return cli.DryRun(ctx, options)
 	}
 	return cli.WithTerminal(func(events report.Sink) error {
 		for _, word := range c.flags.Args() {

@@ -49,6 +49,9 @@ func (b *bringUp) do(ctx context.Context, args []string, finish func(*job.Job, e
 		return cli.Usage(err)
 	}
 	options.RunDir, options.Artifacts, options.Run, options.Plan = b.runDir, b.artifacts, b.run, strings.Join(args, "")
+	if b.flags.DryRun {
+		return cli.DryRun(ctx, options)
+	}
 	var opened *job.Job
 	began := time.Now()
 	err = cli.WithTerminal(func(events report.Sink) (err error) {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"os"
 	"strings"
@@ -22,6 +23,8 @@ type JobFlags struct {
 	afterPhase   []string
 	suiteTimeout time.Duration
 	skipSuite    bool
+	// DryRun asks for job.DryRun in place of the job.
+	DryRun bool
 }
 
 // DefaultArtifacts is where reports go with no --artifacts.
@@ -41,6 +44,7 @@ func (f *JobFlags) Add(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.afterPhase, "after-phase", nil, "run a command at a phase's boundary, as `PHASE=COMMAND`")
 	flags.DurationVar(&f.suiteTimeout, "suite-timeout", 0, "how long the readiness suite waits at a boundary (default 30s, or --timeout if less)")
 	flags.BoolVar(&f.skipSuite, "skip-suite", false, "do not run the readiness suite between phases")
+	flags.BoolVar(&f.DryRun, "dry-run", false, "print the phases and what would be created, and do nothing")
 	flags.StringVar(&o.Lease.Type, "boskos-resource-type", "", "lease a resource of this type, such as aws-account, for as long as the cluster lives")
 	flags.StringVar(&o.Lease.Location, "boskos-location", cmp.Or(os.Getenv("BOSKOS_HOST"), "http://boskos.test-pods.svc.cluster.local"), "the Boskos server")
 	flags.Lookup("boskos-location").DefValue = "$BOSKOS_HOST, or Kubernetes CI's"
@@ -67,4 +71,14 @@ func (f *JobFlags) Options() (job.Options, error) {
 		options.AfterPhase = append(options.AfterPhase, command)
 	}
 	return options, nil
+}
+
+// DryRun prints what the job would do.
+func DryRun(ctx context.Context, options job.Options) error {
+	description, err := UntilDone(ctx, func() (string, error) { return job.DryRun(ctx, options) })
+	if err != nil {
+		return Usage(err)
+	}
+	_, err = os.Stdout.WriteString(description)
+	return err
 }
