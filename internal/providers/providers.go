@@ -4,6 +4,7 @@ package providers
 import (
 	"context"
 
+	"github.com/phasegate/phasegate/internal/eksaccount"
 	"github.com/phasegate/phasegate/internal/janitor"
 	"github.com/phasegate/phasegate/internal/job"
 )
@@ -11,11 +12,16 @@ import (
 // All are the values of --provider. The first is the default.
 var All = job.ProviderKinds{
 	{Name: "local", Define: defineLocal},
+	{Name: "eks", Define: defineEKS},
 	{Name: "existing", Define: defineExisting},
 }
 
 // Janitors are the providers whose clusters can outlive the machine that made them.
-var Janitors = job.Kinds[janitor.Finder]{}
+var Janitors = job.Kinds[janitor.Finder]{
+	{Name: "eks", Define: defineEKSJanitor},
+}
 
 // HiddenCommands are first arguments that each of our programs answers on a provider's behalf.
-var HiddenCommands = map[string]func(ctx context.Context, args []string) error{}
+var HiddenCommands = map[string]func(ctx context.Context, args []string) error{
+	eksaccount.TokenCommand: printEKSToken,
+}

@@ -1,0 +1,79 @@
+package eks
+
+import (
+	"context"
+	"slices"
+
+	awseks "github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/phasegate/phasegate/internal/eksaccount"
+)
+
+// moment is when an add-on is created.
+type moment string
+
+const (
+	beforeNodes moment = "before"
+	afterNodes  moment = "after"
+)
+
+// lingering add-ons are DEGRADED without nodes, and can stay so for a quarter of an hour after their pods are ready.
+var lingering = []string{"coredns", "aws-ebs-csi-driver", "aws-efs-csi-driver"}
+
+func momentOf(name string) moment {
+	if slices.Contains(lingering, name) {
+		return afterNodes
+	}
+	return beforeNodes
+}
+
+// createAddons waits for none of them.
+func createAddons(now moment) step {
+	return func(ctx context.Context, s *session) error {
+		for _, a := range s.journal.read().Addons {
+			if momentOf(a.Name) == now {
+				if err := s.createAddon(ctx, a); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}
+}
+
+func (s *session) createAddon(ctx context.Context, a addon) error {
+	const kind = "add-on"
+	// EKS will not create or update one that has failed.
+	if err := eksaccount.Await(ctx, s.events, keyOf(kind, a.Name), func() (string, error) {
+		found, err := s.Addon(ctx, s.name, a.Name)
+		switch {
+		case found == nil:
+			return "", err
+		case found.Status == types.AddonStatusCreateFailed:
+			err = eksaccount.UnlessGone(errorOf(s.EKS.DeleteAddon(ctx, &awseks.DeleteAddonInput{ClusterName: &s.name, AddonName: &a.Name})))
+		case found.Status != types.AddonStatusDeleting:
+			return "", nil
+		}
+		return "a failed one is being deleted", err
+	}); err != nil {
+		return err
+	}
+	_, err := s.ensure(ctx, wanted{
+		kind: kind, name: a.Name,
+		find: func(ctx context.Context) (string, error) {
+			found, err := s.Addon(ctx, s.name, a.Name)
+			if found == nil {
+				return "", err
+			}
+			return a.String(), nil
+		},
+		create: func(ctx context.Context) (string, error) {
+			// EKS has installed its own vpc-cni, kube-proxy and coredns, which would conflict.
+			return a.String(), errorOf(s.EKS.CreateAddon(ctx, &awseks.CreateAddonInput{
+				ClusterName: &s.name, AddonName: &a.Name, AddonVersion: &a.Version, ResolveConflicts: types.ResolveConflictsOverwrite, Tags: s.tags(),
+			}))
+		},
+	})
+	return err
+}

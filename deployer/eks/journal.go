@@ -1,0 +1,79 @@
+package eks
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/phasegate/phasegate/internal/eksaccount"
+	"github.com/phasegate/phasegate/internal/files"
+)
+
+// record is eks.json: what was decided, and each creation from before its request is sent.
+type record struct {
+	Run     string          `json:"run"`
+	Account string          `json:"account,omitempty"`
+	Region  string          `json:"region,omitempty"`
+	Tags    eksaccount.Tags `json:"tags,omitempty"`
+
+	Version       string   `json:"kubernetesVersion,omitempty"`
+	Addons        []addon  `json:"addons,omitempty"`
+	Zones         []string `json:"zones,omitempty"`
+	InstanceTypes []string `json:"instanceTypes,omitempty"`
+	Image         image    `json:"image,omitzero"`
+
+	Subnets     []string `json:"subnets,omitempty"`
+	ClusterRole string   `json:"clusterRole,omitempty"`
+	NodeRole    string   `json:"nodeRole,omitempty"`
+
+	Created map[string]creation `json:"created,omitempty"`
+}
+
+// creation has no ID until a reply has come.
+type creation struct {
+	Kind string    `json:"kind"`
+	ID   string    `json:"id,omitempty"`
+	At   time.Time `json:"at"`
+}
+
+func keyOf(kind, name string) string { return kind + " " + name }
+
+type journal struct {
+	path, run string
+	mu        sync.Mutex
+}
+
+// read takes a file that is missing, damaged or another run's for an empty one. The tags remain, and they decide.
+func (j *journal) read() record {
+	var read record
+	if encoded, err := os.ReadFile(j.path); err != nil || json.Unmarshal(encoded, &read) != nil || read.Run != j.run {
+		return record{}
+	}
+	return read
+}
+
+// update returns once the change would survive a kill.
+func (j *journal) update(change func(*record)) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	changed := record{Run: j.run}
+	if read := j.read(); read.Run != "" {
+		changed = read
+	}
+	if changed.Created == nil {
+		changed.Created = map[string]creation{}
+	}
+	change(&changed)
+	encoded, err := json.MarshalIndent(changed, "", "  ")
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(j.path), files.PrivateDir); err != nil {
+		return err
+	}
+	return files.Write(j.path, append(encoded, '\n'), files.Private)
+}
+
+func (j *journal) remove() error { return files.Remove(j.path) }

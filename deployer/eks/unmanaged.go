@@ -1,0 +1,160 @@
+package eks
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	scalingtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	awseks "github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/internal/eksaccount"
+	"github.com/phasegate/phasegate/internal/text"
+)
+
+const nodeadmUserData = `MIME-Version: 1.0
+Content-Type: multipart/mixed; boundary="phasegate"
+
+--phasegate
+Content-Type: application/node.eks.aws
+
+apiVersion: node.eks.aws/v1alpha1
+kind: NodeConfig
+spec:
+  cluster:
+    name: %q
+    apiServerEndpoint: %q
+    certificateAuthority: %q
+    cidr: %q
+
+--phasegate--
+`
+
+func createScalingGroup(ctx context.Context, s *session) error {
+	r, name, size := s.journal.read(), eksaccount.NodesName(s.options.Run), aws.Int32(int32(s.options.Nodes))
+	if err := s.adjust(ctx, "the access entry of "+r.NodeRole, func() error {
+		_, err := s.EKS.CreateAccessEntry(ctx, &awseks.CreateAccessEntryInput{ClusterName: &s.name, PrincipalArn: &r.NodeRole, Type: aws.String("EC2_LINUX"), Tags: r.Tags})
+		if eksaccount.IsTaken(err) {
+			return nil
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	template, err := s.createLaunchTemplate(ctx, r, name)
+	if err != nil {
+		return err
+	}
+	launch := &scalingtypes.LaunchTemplate{LaunchTemplateSpecification: &scalingtypes.LaunchTemplateSpecification{LaunchTemplateId: &template, Version: aws.String("1")}}
+	for _, instanceType := range r.InstanceTypes {
+		launch.Overrides = append(launch.Overrides, scalingtypes.LaunchTemplateOverrides{InstanceType: &instanceType})
+	}
+	resize := false
+	if _, err := s.ensure(ctx, wanted{
+		kind: eksaccount.ScalingGroup, name: name,
+		find: func(ctx context.Context) (string, error) {
+			groups, err := s.ScalingGroups(ctx, name)
+			if len(groups) == 0 {
+				return "", err
+			}
+			resize = aws.ToInt32(groups[0].DesiredCapacity) != *size
+			return s.claim(&name, eksaccount.FromAutoScaling(groups[0].Tags))
+		},
+		create: func(ctx context.Context) (string, error) {
+			return name, errorOf(s.AutoScaling.CreateAutoScalingGroup(ctx, &autoscaling.CreateAutoScalingGroupInput{
+				AutoScalingGroupName: &name, MinSize: size, MaxSize: size, DesiredCapacity: size, VPCZoneIdentifier: aws.String(strings.Join(r.Subnets, ",")),
+				MixedInstancesPolicy: &scalingtypes.MixedInstancesPolicy{LaunchTemplate: launch},
+				Tags:                 r.Tags.With("Name", name).With("kubernetes.io/cluster/"+s.name, "owned").ForAutoScaling(),
+			}))
+		},
+	}); err != nil || !resize {
+		return err
+	}
+	return errorOf(s.AutoScaling.UpdateAutoScalingGroup(ctx, &autoscaling.UpdateAutoScalingGroupInput{AutoScalingGroupName: &name, MinSize: size, MaxSize: size, DesiredCapacity: size}))
+}
+
+func (s *session) createLaunchTemplate(ctx context.Context, r record, name string) (string, error) {
+	cluster, err := s.Cluster(ctx, s.name)
+	if err != nil || cluster == nil || cluster.CertificateAuthority == nil || cluster.KubernetesNetworkConfig == nil || cluster.ResourcesVpcConfig == nil {
+		return "", cmp.Or(err, fmt.Errorf("cluster %s is not there for nodes to join", s.name))
+	}
+	return s.ensure(ctx, wanted{
+		kind: eksaccount.LaunchTemplate, name: name,
+		find: func(ctx context.Context) (string, error) {
+			out, err := s.EC2.DescribeLaunchTemplates(ctx, &ec2.DescribeLaunchTemplatesInput{LaunchTemplateNames: []string{name}})
+			if err != nil || len(out.LaunchTemplates) == 0 {
+				return "", eksaccount.UnlessGone(err)
+			}
+			return s.claim(out.LaunchTemplates[0].LaunchTemplateId, eksaccount.FromEC2(out.LaunchTemplates[0].Tags))
+		},
+		create: func(ctx context.Context) (string, error) {
+			out, err := s.EC2.CreateLaunchTemplate(ctx, &ec2.CreateLaunchTemplateInput{
+				LaunchTemplateName: &name, TagSpecifications: r.Tags.ForEC2(ec2types.ResourceTypeLaunchTemplate), LaunchTemplateData: launchData(r, name, cluster),
+			})
+			if err != nil {
+				return "", err
+			}
+			return *out.LaunchTemplate.LaunchTemplateId, nil
+		},
+	})
+}
+
+func launchData(r record, profile string, cluster *types.Cluster) *ec2types.RequestLaunchTemplateData {
+	userData := fmt.Appendf(nil, nodeadmUserData,
+		aws.ToString(cluster.Name), aws.ToString(cluster.Endpoint), aws.ToString(cluster.CertificateAuthority.Data), aws.ToString(cluster.KubernetesNetworkConfig.ServiceIpv4Cidr))
+	return &ec2types.RequestLaunchTemplateData{
+		ImageId: &r.Image.ID, InstanceType: ec2types.InstanceType(r.InstanceTypes[0]), UserData: aws.String(base64.StdEncoding.EncodeToString(userData)),
+		IamInstanceProfile: &ec2types.LaunchTemplateIamInstanceProfileSpecificationRequest{Name: &profile},
+		SecurityGroupIds:   []string{aws.ToString(cluster.ResourcesVpcConfig.ClusterSecurityGroupId)},
+		// The second hop is for pods, as on managed nodes.
+		MetadataOptions: &ec2types.LaunchTemplateInstanceMetadataOptionsRequest{HttpTokens: ec2types.LaunchTemplateHttpTokensStateRequired, HttpPutResponseHopLimit: aws.Int32(2)},
+		BlockDeviceMappings: []ec2types.LaunchTemplateBlockDeviceMappingRequest{{
+			DeviceName: &r.Image.RootDevice,
+			Ebs:        &ec2types.LaunchTemplateEbsBlockDeviceRequest{VolumeSize: aws.Int32(diskGiB), VolumeType: ec2types.VolumeTypeGp3, DeleteOnTermination: aws.Bool(true)},
+		}},
+	}
+}
+
+// scalingGroupCheck says why instances are not launching, which the cluster cannot know.
+func (p *Provider) scalingGroupCheck() gate.Check {
+	name := eksaccount.NodesName(p.options.Run)
+	return gate.Check{Name: "autoscalinggroup", Expected: "its instances to be in service", Observe: p.paced(func(ctx context.Context, account *eksaccount.Account) (gate.Observation, error) {
+		groups, err := account.ScalingGroups(ctx, name)
+		if len(groups) == 0 {
+			return gate.NotYet("AWS does not list %s", name), err
+		}
+		serving := 0
+		for _, instance := range groups[0].Instances {
+			if instance.LifecycleState == scalingtypes.LifecycleStateInService {
+				serving++
+			}
+		}
+		if serving >= p.options.Nodes {
+			return gate.Proven("%s has %s in service", name, text.Count(serving, "instance")), nil
+		}
+		failures, err := failedActivities(ctx, account, name)
+		return gate.NotYet("%s", strings.Join(append([]string{fmt.Sprintf("%d/%d in service", serving, p.options.Nodes)}, failures[:min(len(failures), 1)]...), "; ")), err
+	})}
+}
+
+// failedActivities come newest first.
+func failedActivities(ctx context.Context, account *eksaccount.Account, group string) (failures []string, _ error) {
+	out, err := account.AutoScaling.DescribeScalingActivities(ctx, &autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: &group})
+	if err != nil {
+		return nil, eksaccount.UnlessGone(err)
+	}
+	for _, activity := range out.Activities {
+		if activity.StatusCode == scalingtypes.ScalingActivityStatusCodeFailed {
+			failures = append(failures, aws.ToString(activity.StatusMessage))
+		}
+	}
+	return failures, nil
+}

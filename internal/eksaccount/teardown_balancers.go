@@ -1,0 +1,153 @@
+package eksaccount
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
+	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/phasegate/phasegate/framework/report"
+)
+
+// releaseLimit is short, because the sweep by tags comes after it.
+const releaseLimit = 3 * time.Minute
+
+// releaseLoadBalancers deletes LoadBalancer Services and Ingresses while their controllers still run.
+func (f *footprint) releaseLoadBalancers(ctx context.Context, events report.Sink) error {
+	if f.cluster == nil || f.cluster.Status != ekstypes.ClusterStatusActive && f.cluster.Status != ekstypes.ClusterStatusUpdating {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, releaseLimit)
+	defer cancel()
+	config, err := f.RESTConfig(ctx, f.cluster)
+	if err != nil {
+		return err
+	}
+	config.Timeout = 15 * time.Second
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	return Await(ctx, events, "Services and Ingresses", func() (string, error) {
+		services, err := client.CoreV1().Services("").List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return "", err
+		}
+		ingresses, err := client.NetworkingV1().Ingresses("").List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return "", err
+		}
+		var awaited []string
+		release := func(kind string, object metav1.ObjectMeta, remove func(context.Context, string, metav1.DeleteOptions) error) {
+			awaited = append(awaited, kind+"/"+object.Namespace+"/"+object.Name+" is being deleted")
+			if object.DeletionTimestamp == nil {
+				events.Notef("deleting %s/%s/%s", kind, object.Namespace, object.Name)
+				if failure := remove(ctx, object.Name, metav1.DeleteOptions{}); !apierrors.IsNotFound(failure) {
+					err = errors.Join(err, failure)
+				}
+			}
+		}
+		for _, ingress := range ingresses.Items {
+			release("ingress", ingress.ObjectMeta, client.NetworkingV1().Ingresses(ingress.Namespace).Delete)
+		}
+		for _, service := range services.Items {
+			if service.Spec.Type == corev1.ServiceTypeLoadBalancer {
+				release("service", service.ObjectMeta, client.CoreV1().Services(service.Namespace).Delete)
+			}
+		}
+		return strings.Join(awaited, "; "), err
+	})
+}
+
+func (f *footprint) loadBalancers(ctx context.Context) ([]resource, error) {
+	classic, classicErr := f.classicBalancers(ctx)
+	balancers, err := All(ctx, elbv2.NewDescribeLoadBalancersPaginator(f.elbv2, &elbv2.DescribeLoadBalancersInput{}),
+		func(page *elbv2.DescribeLoadBalancersOutput) []elbv2types.LoadBalancer { return page.LoadBalancers })
+	vpcs := map[string]*string{}
+	for _, balancer := range balancers {
+		vpcs[aws.ToString(balancer.LoadBalancerArn)] = balancer.VpcId
+	}
+	found, tagsErr := f.madeByClusterAmong(ctx, vpcs, f.v2Tags, func(ctx context.Context, arn string) error {
+		return errorOf(f.elbv2.DeleteLoadBalancer(ctx, &elbv2.DeleteLoadBalancerInput{LoadBalancerArn: &arn}))
+	})
+	return append(classic, found...), errors.Join(classicErr, err, tagsErr)
+}
+
+func (f *footprint) classicBalancers(ctx context.Context) ([]resource, error) {
+	balancers, err := All(ctx, elb.NewDescribeLoadBalancersPaginator(f.elb, &elb.DescribeLoadBalancersInput{}),
+		func(page *elb.DescribeLoadBalancersOutput) []elbtypes.LoadBalancerDescription {
+			return page.LoadBalancerDescriptions
+		})
+	if err != nil {
+		return nil, err
+	}
+	vpcs := map[string]*string{}
+	for _, balancer := range balancers {
+		vpcs[aws.ToString(balancer.LoadBalancerName)] = balancer.VPCId
+	}
+	return f.madeByClusterAmong(ctx, vpcs, f.classicTags, func(ctx context.Context, name string) error {
+		return errorOf(f.elb.DeleteLoadBalancer(ctx, &elb.DeleteLoadBalancerInput{LoadBalancerName: &name}))
+	})
+}
+
+func (f *footprint) targetGroups(ctx context.Context) ([]resource, error) {
+	groups, err := All(ctx, elbv2.NewDescribeTargetGroupsPaginator(f.elbv2, &elbv2.DescribeTargetGroupsInput{}),
+		func(page *elbv2.DescribeTargetGroupsOutput) []elbv2types.TargetGroup { return page.TargetGroups })
+	if err != nil {
+		return nil, err
+	}
+	vpcs := map[string]*string{}
+	for _, group := range groups {
+		vpcs[aws.ToString(group.TargetGroupArn)] = group.VpcId
+	}
+	return f.madeByClusterAmong(ctx, vpcs, f.v2Tags, func(ctx context.Context, arn string) error {
+		return errorOf(f.elbv2.DeleteTargetGroup(ctx, &elbv2.DeleteTargetGroupInput{TargetGroupArn: &arn}))
+	})
+}
+
+// madeByClusterAmong picks from candidates, given with their VPCs. It asks for tags one
+// at a time, because a batch fails as a whole if another run has just deleted a member.
+func (f *footprint) madeByClusterAmong(ctx context.Context, candidates map[string]*string,
+	tagsOf func(context.Context, string) (Tags, error), remove func(context.Context, string) error,
+) (found []resource, err error) {
+	for id, vpc := range candidates {
+		if len(f.ownVPCs) > 0 && !slices.Contains(f.ownVPCs, aws.ToString(vpc)) {
+			continue
+		}
+		tags, err := tagsOf(ctx, id)
+		if UnlessGone(err) != nil {
+			return nil, err
+		} else if f.madeByCluster(tags, vpc) {
+			found = append(found, resource{id: id, remove: func(ctx context.Context) error { return remove(ctx, id) }})
+		}
+	}
+	return found, nil
+}
+
+func (f *footprint) classicTags(ctx context.Context, name string) (Tags, error) {
+	out, err := f.elb.DescribeTags(ctx, &elb.DescribeTagsInput{LoadBalancerNames: []string{name}})
+	if err != nil || len(out.TagDescriptions) == 0 {
+		return nil, err
+	}
+	return collect(out.TagDescriptions[0].Tags, func(t elbtypes.Tag) (_, _ *string) { return t.Key, t.Value }), nil
+}
+
+func (f *footprint) v2Tags(ctx context.Context, arn string) (Tags, error) {
+	out, err := f.elbv2.DescribeTags(ctx, &elbv2.DescribeTagsInput{ResourceArns: []string{arn}})
+	if err != nil || len(out.TagDescriptions) == 0 {
+		return nil, err
+	}
+	return collect(out.TagDescriptions[0].Tags, func(t elbv2types.Tag) (_, _ *string) { return t.Key, t.Value }), nil
+}

@@ -1,0 +1,93 @@
+package eksaccount
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/iam"
+	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
+)
+
+func (f *footprint) roles(ctx context.Context) (found []resource, err error) {
+	names := []string{ClusterRoleName(f.run), NodesName(f.run)}
+	if f.run == "" {
+		names, err = All(ctx, iam.NewListRolesPaginator(f.IAM, &iam.ListRolesInput{}), func(page *iam.ListRolesOutput) (names []string) {
+			for _, role := range page.Roles {
+				names = append(names, aws.ToString(role.RoleName))
+			}
+			return names
+		})
+	}
+	for _, name := range names {
+		if !strings.HasPrefix(name, namePrefix) {
+			continue
+		}
+		role, getErr := f.Role(ctx, name) // a list has no tags
+		if err = errors.Join(err, getErr); role != nil && f.Owns(f.run, FromIAM(role.Tags)) {
+			found = append(found, resource{id: name, tags: FromIAM(role.Tags), remove: func(ctx context.Context) error { return f.deleteRole(ctx, &name) }})
+		}
+	}
+	return found, err
+}
+
+// deleteRole also undoes what EKS or a test has added to the role.
+func (f *footprint) deleteRole(ctx context.Context, name *string) error {
+	profiles, profilesErr := All(ctx, iam.NewListInstanceProfilesForRolePaginator(f.IAM, &iam.ListInstanceProfilesForRoleInput{RoleName: name}),
+		func(page *iam.ListInstanceProfilesForRoleOutput) []iamtypes.InstanceProfile {
+			return page.InstanceProfiles
+		})
+	attached, attachedErr := All(ctx, iam.NewListAttachedRolePoliciesPaginator(f.IAM, &iam.ListAttachedRolePoliciesInput{RoleName: name}),
+		func(page *iam.ListAttachedRolePoliciesOutput) []iamtypes.AttachedPolicy { return page.AttachedPolicies })
+	inline, inlineErr := All(ctx, iam.NewListRolePoliciesPaginator(f.IAM, &iam.ListRolePoliciesInput{RoleName: name}),
+		func(page *iam.ListRolePoliciesOutput) []string { return page.PolicyNames })
+	err := errors.Join(profilesErr, attachedErr, inlineErr)
+	for _, profile := range profiles {
+		err = errors.Join(err, f.leaveProfile(ctx, profile.InstanceProfileName, name))
+	}
+	for _, policy := range attached {
+		err = errors.Join(err, UnlessGone(errorOf(f.IAM.DetachRolePolicy(ctx, &iam.DetachRolePolicyInput{RoleName: name, PolicyArn: policy.PolicyArn}))))
+	}
+	for _, policy := range inline {
+		err = errors.Join(err, UnlessGone(errorOf(f.IAM.DeleteRolePolicy(ctx, &iam.DeleteRolePolicyInput{RoleName: name, PolicyName: &policy}))))
+	}
+	if err != nil {
+		return err
+	}
+	return errorOf(f.IAM.DeleteRole(ctx, &iam.DeleteRoleInput{RoleName: name}))
+}
+
+func (f *footprint) leaveProfile(ctx context.Context, profile, role *string) error {
+	return UnlessGone(errorOf(f.IAM.RemoveRoleFromInstanceProfile(ctx, &iam.RemoveRoleFromInstanceProfileInput{InstanceProfileName: profile, RoleName: role})))
+}
+
+func (f *footprint) instanceProfiles(ctx context.Context) (found []resource, err error) {
+	names := []string{NodesName(f.run)}
+	if f.run == "" {
+		names, err = All(ctx, iam.NewListInstanceProfilesPaginator(f.IAM, &iam.ListInstanceProfilesInput{}), func(page *iam.ListInstanceProfilesOutput) (names []string) {
+			for _, profile := range page.InstanceProfiles {
+				names = append(names, aws.ToString(profile.InstanceProfileName))
+			}
+			return names
+		})
+	}
+	for _, name := range names {
+		if !strings.HasPrefix(name, namePrefix) {
+			continue
+		}
+		profile, getErr := f.InstanceProfile(ctx, name)
+		if err = errors.Join(err, getErr); profile == nil || !f.Owns(f.run, FromIAM(profile.Tags)) {
+			continue
+		}
+		found = append(found, resource{id: name, tags: FromIAM(profile.Tags), remove: func(ctx context.Context) error {
+			for _, role := range profile.Roles {
+				if err := f.leaveProfile(ctx, &name, role.RoleName); err != nil {
+					return err
+				}
+			}
+			return errorOf(f.IAM.DeleteInstanceProfile(ctx, &iam.DeleteInstanceProfileInput{InstanceProfileName: &name}))
+		}})
+	}
+	return found, err
+}

@@ -1,0 +1,45 @@
+package eksaccount
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/framework/report"
+	"github.com/phasegate/phasegate/internal/kube"
+)
+
+// Interval is the pause before AWS, which has no watches, is asked again: a twentieth of the wait so far, within limits.
+func Interval(began time.Time) time.Duration {
+	return min(50*time.Millisecond+time.Since(began)/20, 5*time.Second)
+}
+
+// Await calls look until it has nothing to wait for, and shows what it waits for meanwhile.
+//
+// The SDK's waiters give up on DEGRADED and on a stale read, drop the health issues, and sleep for up to two minutes.
+func Await(ctx context.Context, events report.Sink, name string, look func() (waitingFor string, err error)) error {
+	began, last := time.Now(), ""
+	defer func() {
+		if last != "" {
+			events.Waiting(nil)
+		}
+	}()
+	for {
+		reason, err := look()
+		switch {
+		case err != nil && ctx.Err() != nil && last != "":
+			return fmt.Errorf("%s: %w; last seen: %s", name, context.Cause(ctx), last)
+		case err != nil:
+			return fmt.Errorf("%s: %w", name, err)
+		case reason == "":
+			return nil
+		case reason != last:
+			last = reason
+			events.Waiting([]gate.Result{{Name: name, Observation: gate.NotYet("%s", reason), Since: time.Now()}})
+		}
+		if !kube.Pause(ctx, Interval(began)) {
+			return fmt.Errorf("%s: %w; last seen: %s", name, context.Cause(ctx), last)
+		}
+	}
+}
