@@ -1,0 +1,131 @@
+package fakeaws
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+)
+
+type scaling struct {
+	Min     int `json:"minSize"`
+	Max     int `json:"maxSize"`
+	Desired int `json:"desiredSize"`
+}
+
+type nodeGroup struct {
+	lifecycle
+	Name          string   `json:"nodegroupName"`
+	Role          string   `json:"nodeRole"`
+	Subnets       []string `json:"subnets"`
+	Scaling       scaling  `json:"scalingConfig"`
+	AMIType       string   `json:"amiType,omitempty"`
+	InstanceTypes []string `json:"instanceTypes"`
+
+	instances []string
+}
+
+func withGroup(answer func(*cluster, *nodeGroup, *http.Request) (object, error)) func(*cluster, *http.Request) (object, error) {
+	return func(c *cluster, r *http.Request) (object, error) {
+		if group := c.groups[r.PathValue("group")]; group != nil {
+			return answer(c, group, r)
+		}
+		return nil, notFound("No node group found for name: %s.", r.PathValue("group"))
+	}
+}
+
+func (a *AWS) createNodeGroup(c *cluster, r *http.Request) (object, error) {
+	group, err := decode[nodeGroup](r)
+	if err != nil {
+		return nil, err
+	}
+	switch existing := c.groups[group.Name]; {
+	case existing != nil && existing.replays(group.lifecycle):
+		return object{"nodegroup": existing}, nil
+	case existing != nil:
+		return nil, inUse("NodeGroup already exists with name %s and cluster name %s", group.Name, c.Name)
+	case !nameForm.MatchString(group.Name) || len(group.Name) > 63 || len(group.Subnets) == 0:
+		return nil, invalid("nodegroupName or subnets is not valid")
+	}
+	if err := a.checkRole(r.Context(), group.Role, "ec2.amazonaws.com", "AmazonEKSWorkerNodePolicy"); err != nil {
+		return nil, err
+	}
+	group.Scaling, group.CreatedAt = cmp.Or(group.Scaling, scaling{1, 2, 2}), time.Now().Unix()
+	group.become(creating)
+	c.groups[group.Name] = group
+	a.bringUp(c, group)
+	return object{"nodegroup": group}, nil
+}
+
+func (a *AWS) bringUp(c *cluster, group *nodeGroup) {
+	began := time.Now()
+	a.later(func(ctx context.Context) (bool, error) {
+		if group.Status == deleting {
+			return true, nil
+		}
+		if err := a.setInstances(ctx, c, group, group.Scaling.Desired); err != nil {
+			return true, err
+		}
+		trouble, err := a.join(ctx, c, group.Name, map[string]string{"eks.amazonaws.com/nodegroup": group.Name}, group.instances)
+		if trouble == "" {
+			group.become(active)
+		} else if time.Since(began) > a.behaviour.JoinTimeout {
+			group.become(createFailed, issue{Code: "NodeCreationFailure", Message: trouble, ResourceIDs: group.instances})
+		}
+		return group.Status == active || group.Status == createFailed, err
+	})
+}
+
+func (a *AWS) setInstances(ctx context.Context, c *cluster, group *nodeGroup, count int) error {
+	if len(group.instances) > count {
+		_, err := a.EC2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: group.instances[count:]})
+		group.instances = group.instances[:count]
+		return errors.Join(err, a.releaseInterfaces(ctx))
+	}
+	for len(group.instances) < count {
+		out, err := a.EC2.RunInstances(ctx, &ec2.RunInstancesInput{
+			ImageId: aws.String("ami-0000000000000a002"), MinCount: aws.Int32(1), MaxCount: aws.Int32(1), SubnetId: &group.Subnets[len(group.instances)%len(group.Subnets)],
+			SecurityGroupIds: []string{c.VPC.SecurityGroup}, TagSpecifications: c.ownerTags(types.ResourceTypeInstance),
+		})
+		if err != nil {
+			return err
+		}
+		group.instances = append(group.instances, *out.Instances[0].InstanceId)
+		if len(group.instances) == 1 {
+			if err := a.leakInterface(ctx, c, group.Subnets[0]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (a *AWS) resizeNodeGroup(c *cluster, group *nodeGroup, r *http.Request) (object, error) {
+	request, err := decode[nodeGroup](r)
+	if err != nil {
+		return nil, err
+	} else if group.Status != active && group.Status != degraded {
+		return nil, inUse("Nodegroup cannot be updated as it is currently not in Active State")
+	}
+	group.Scaling = request.Scaling
+	group.become(updating)
+	a.bringUp(c, group)
+	return object{"update": object{"id": request.Token, "status": "InProgress", "type": "ConfigUpdate"}}, nil
+}
+
+func (a *AWS) deleteNodeGroup(c *cluster, group *nodeGroup, _ *http.Request) (object, error) {
+	if group.Status != deleting {
+		group.become(deleting)
+		a.later(func(ctx context.Context) (bool, error) {
+			delete(c.groups, group.Name)
+			_, err := c.plane.setNodes(ctx, group.Name, nil, nil)
+			return true, errors.Join(err, a.setInstances(ctx, c, group, 0))
+		})
+	}
+	return object{"nodegroup": group}, nil
+}

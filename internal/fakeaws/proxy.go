@@ -1,0 +1,158 @@
+package fakeaws
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+)
+
+// lagging maps the calls that create something to the call that is slow to list it.
+var lagging = map[string]string{
+	"ec2:CreateVpc": "ec2:DescribeVpcs", "ec2:CreateSubnet": "ec2:DescribeSubnets", "ec2:CreateInternetGateway": "ec2:DescribeInternetGateways",
+}
+
+func (a *AWS) serveMoto(w *httptest.ResponseRecorder, r *http.Request, action string, form url.Values, body []byte) {
+	service, verb, _ := strings.Cut(action, ":")
+	if a.unlisted[action] > 0 {
+		a.unlisted[action]--
+		_, _ = fmt.Fprintf(w, "<%sResponse></%[1]sResponse>", verb)
+		return
+	}
+	err := a.checkDependents(r.Context(), action, form)
+	if err == nil {
+		err = a.forward(w, r, body)
+	}
+	if err == nil && w.Code == http.StatusOK {
+		if list, ok := lagging[action]; ok {
+			a.unlisted[list] = a.behaviour.ListLag
+		}
+		err = a.followScaling(r.Context(), action, form.Get("AutoScalingGroupName"))
+	}
+	if err != nil {
+		*w = *httptest.NewRecorder()
+		a.asAPIError(err).write(w, service)
+	}
+}
+
+// asAPIError takes any other error for a failure of the fake itself.
+func (a *AWS) asAPIError(err error) *apiError {
+	if refused, ok := errors.AsType[*apiError](err); ok {
+		return refused
+	} else if a.life.Err() == nil {
+		a.failures = append(a.failures, err)
+	}
+	return refusal(http.StatusNotImplemented, "FakeFailure", "%v", err)
+}
+
+func (a *AWS) forward(w http.ResponseWriter, r *http.Request, body []byte) error {
+	request, err := http.NewRequestWithContext(r.Context(), r.Method, a.config.Moto.URL+r.URL.RequestURI(), bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	request.Header = r.Header
+	response, err := http.DefaultTransport.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	maps.Copy(w.Header(), response.Header)
+	w.Header().Del("Connection")
+	w.WriteHeader(response.StatusCode)
+	_, err = io.Copy(w, response.Body)
+	return err
+}
+
+// checkDependents refuses the deletions that AWS would, and moto does not.
+func (a *AWS) checkDependents(ctx context.Context, action string, form url.Values) error {
+	var id string
+	switch action {
+	case "ec2:DeleteSubnet":
+		id = form.Get("SubnetId")
+	case "ec2:DeleteSecurityGroup":
+		id = form.Get("GroupId")
+	case "ec2:DeleteVpc":
+		id = form.Get("VpcId")
+	case "ec2:DetachInternetGateway":
+		id = publicAddressesOf(form.Get("VpcId"))
+	case "ec2:DeleteNetworkInterface":
+		id = form.Get("NetworkInterfaceId")
+	default:
+		return nil
+	}
+	return a.checkUnused(ctx, id)
+}
+
+func publicAddressesOf(vpc string) string { return "the public addresses of " + vpc }
+
+func (a *AWS) checkUnused(ctx context.Context, id string) error {
+	used, err := a.inUse(ctx)
+	switch {
+	case err != nil || !slices.Contains(used, id):
+		return err
+	case strings.HasPrefix(id, "eni-"):
+		return refusal(http.StatusBadRequest, "InvalidNetworkInterface.InUse", "Interface: [%s] in use.", id)
+	}
+	return refusal(http.StatusBadRequest, "DependencyViolation", "resource %s has a dependent object", id)
+}
+
+// inUse lists all that something else depends on.
+func (a *AWS) inUse(ctx context.Context) (used []string, _ error) {
+	interfaces, interfacesErr := a.EC2.DescribeNetworkInterfaces(ctx, &ec2.DescribeNetworkInterfacesInput{})
+	groups, groupsErr := a.EC2.DescribeSecurityGroups(ctx, &ec2.DescribeSecurityGroupsInput{})
+	gateways, gatewaysErr := a.EC2.DescribeInternetGateways(ctx, &ec2.DescribeInternetGatewaysInput{})
+	classic, classicErr := a.ELB.DescribeLoadBalancers(ctx, &elb.DescribeLoadBalancersInput{})
+	balancers, balancersErr := a.ELBv2.DescribeLoadBalancers(ctx, &elbv2.DescribeLoadBalancersInput{})
+	if err := errors.Join(interfacesErr, groupsErr, gatewaysErr, classicErr, balancersErr); err != nil {
+		return nil, err
+	}
+	for _, eni := range interfaces.NetworkInterfaces {
+		used = append(used, aws.ToString(eni.SubnetId))
+		for _, group := range eni.Groups {
+			used = append(used, aws.ToString(group.GroupId))
+		}
+		if eni.Status == types.NetworkInterfaceStatusInUse {
+			used = append(used, *eni.NetworkInterfaceId, publicAddressesOf(aws.ToString(eni.VpcId)))
+		}
+	}
+	for _, group := range groups.SecurityGroups {
+		if aws.ToString(group.GroupName) != "default" {
+			used = append(used, aws.ToString(group.VpcId))
+		}
+		for _, rule := range slices.Concat(group.IpPermissions, group.IpPermissionsEgress) {
+			for _, pair := range rule.UserIdGroupPairs {
+				if aws.ToString(pair.GroupId) != *group.GroupId {
+					used = append(used, aws.ToString(pair.GroupId))
+				}
+			}
+		}
+	}
+	for _, gateway := range gateways.InternetGateways {
+		for _, attachment := range gateway.Attachments {
+			used = append(used, aws.ToString(attachment.VpcId))
+		}
+	}
+	for _, balancer := range classic.LoadBalancerDescriptions {
+		used = slices.Concat(used, balancer.Subnets, balancer.SecurityGroups, []string{publicAddressesOf(aws.ToString(balancer.VPCId))})
+	}
+	for _, balancer := range balancers.LoadBalancers {
+		used = slices.Concat(used, balancer.SecurityGroups, []string{publicAddressesOf(aws.ToString(balancer.VpcId))})
+		for _, zone := range balancer.AvailabilityZones {
+			used = append(used, aws.ToString(zone.SubnetId))
+		}
+	}
+	return used, nil
+}
