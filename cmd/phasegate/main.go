@@ -17,6 +17,9 @@ import (
 func main() { os.Exit(cli.Main(execute)) }
 
 func execute(ctx context.Context, args []string) int {
+	if len(args) == 1 && args[0] == raceProgram.Command {
+		raceProgram.Serve()
+	}
 	root, started := newRoot(), false
 	root.SetArgs(args)
 	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
@@ -42,7 +45,7 @@ Exit codes: 0 ready; 1 not ready in time, or a phase failed; 2 bad usage or inpu
 	root.AddCommand(
 		runCommand(), upCommand(), downCommand(),
 		waitCommand(), checkCommand(), applyCommand(), lintCommand(),
-		holdCommand(true), holdCommand(false), superviseCommand(),
+		raceCommand(), holdCommand(true), holdCommand(false), superviseCommand(),
 		janitorCommand(), assetsCommand(), versionCommand(),
 	)
 	return root

@@ -34,7 +34,7 @@ func Targets(words []string, options Options) ([]gate.Check, error) {
 		kinds, name, slashed := strings.Cut(word, "/")
 		names := []string{name}
 		if !slashed {
-			end := slices.IndexFunc(append(slices.Clone(words), "/"), startsTarget)
+			end := slices.IndexFunc(append(slices.Clone(words), "/"), func(next string) bool { return startsTarget(word, next) })
 			names, words = words[:end], words[end:]
 		}
 		for kind := range strings.SplitSeq(kinds, ",") {
@@ -48,8 +48,10 @@ func Targets(words []string, options Options) ([]gate.Check, error) {
 	return found, nil
 }
 
-func startsTarget(word string) bool {
-	return strings.Contains(word, "/") || slices.Contains([]string{"apiserver", "nodes", "webhooks", "crds"}, word)
+// startsTarget follows kubectl, for which the words after a kind are names, except in a list of whole sets such as "nodes crds pods".
+func startsTarget(kind, next string) bool {
+	sets := []string{"apiserver", "nodes", "crds", "webhooks", "apiservices"}
+	return strings.Contains(next, "/") || (slices.Contains(sets, kind) && (next == "pods" || slices.Contains(sets, next)))
 }
 
 func (s *scope) target(kind string, names []string) ([]gate.Check, error) {

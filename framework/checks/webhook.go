@@ -107,8 +107,8 @@ func (s *scope) proveHook(ctx context.Context, view *kube.View, hook probe.Hook)
 		return none, reviewErr
 	}
 	behind.call.Review, behind.call.AnyAnswer = review, !real
-	if isNotReady(err) && hook.FailsOpen() {
-		// The apiserver tells nobody why a call failed open, so ask the far end.
+	if isNotReady(err) && (hook.FailsOpen() || len(behind.pods) > 1) {
+		// The apiserver tells nobody why a call failed open, or which pod it went to, so ask the far end.
 		if _, cause := behind.ask(ctx, view); cause != nil {
 			return onlyLooksReady("%s", because(err.Error(), cause.Error())), nil
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
@@ -44,9 +45,15 @@ func (c *ControlPlane) HoldReads(replica int, prefix string) *Hold {
 	return c.etcd.holds.add(&Hold{socket: c.etcd.sockets[replica], prefix: prefix, reads: true})
 }
 
+// BeforeWrite has etcd call a function, which may block, ahead of each write.
+func (c *ControlPlane) BeforeWrite(delay func(ctx context.Context, key string)) {
+	c.etcd.holds.beforeWrite.Store(&delay)
+}
+
 type holds struct {
-	mu     sync.Mutex
-	active []*Hold
+	mu          sync.Mutex
+	active      []*Hold
+	beforeWrite atomic.Pointer[func(context.Context, string)]
 }
 
 func (h *holds) add(hold *Hold) *Hold {
@@ -84,6 +91,11 @@ func (h *holds) wait(ctx context.Context, isRead bool, keys ...string) {
 func (h *holds) unary(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	if read, ok := request.(*pb.RangeRequest); ok {
 		h.wait(ctx, true, string(read.Key))
+	}
+	if write, ok := request.(*pb.TxnRequest); ok && len(write.Compare) > 0 {
+		if delay := h.beforeWrite.Load(); delay != nil {
+			(*delay)(ctx, string(write.Compare[0].Key))
+		}
 	}
 	return handler(ctx, request)
 }

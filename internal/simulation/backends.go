@@ -1,10 +1,12 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -40,10 +42,14 @@ type backends struct {
 	changing sync.Mutex
 	mu       sync.Mutex
 	declared map[string]*backend
+	// served are backends in this process, by Service.
+	served map[string]*backend
 }
 
 type backend struct {
 	Backend
+	// handler, if set, answers in place of a program.
+	handler http.Handler
 	// port is 0 while it is not running.
 	port atomic.Int32
 	// pods are those that it was started for; it lives as long as one of them does.
@@ -74,6 +80,14 @@ func (n *Network) SetBackends(wanted []Backend) {
 	n.poke()
 }
 
+// Serve makes a handler in this process the real backend of a Service.
+func (n *Network) Serve(namespace, service string, handler http.Handler) {
+	n.backends.mu.Lock()
+	n.backends.served[namespace+"/"+service] = &backend{handler: handler}
+	n.backends.mu.Unlock()
+	n.poke()
+}
+
 func (b *backends) stopAll() { b.network.SetBackends(nil) }
 
 // behind returns the backend that is declared for any of a pod's Services, or nil.
@@ -81,7 +95,8 @@ func (b *backends) behind(services []*corev1.Service) *backend {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, service := range services {
-		if found := b.declared[service.Namespace+"/"+service.Name]; found != nil {
+		key := service.Namespace + "/" + service.Name
+		if found := cmp.Or(b.declared[key], b.served[key]); found != nil {
 			return found
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/phasegate/phasegate/internal/kube"
@@ -40,7 +41,9 @@ type Network struct {
 
 	mu      sync.Mutex
 	tunnels map[*tunnel]struct{}
-	fault   func(*corev1.Pod) Fault
+	// turns counts the connections made to each Service.
+	turns map[types.UID]int
+	fault func(*corev1.Pod) Fault
 }
 
 // Listen starts to take connections.
@@ -56,8 +59,8 @@ func Listen(config Config) (*Network, error) {
 		listener.Close()
 		return nil, err
 	}
-	n := &Network{config: config, session: session, authority: pki.NewAuthority("phasegate-services"), tunnels: map[*tunnel]struct{}{}}
-	n.backends = &backends{network: n, declared: map[string]*backend{}}
+	n := &Network{config: config, session: session, authority: pki.NewAuthority("phasegate-services"), tunnels: map[*tunnel]struct{}{}, turns: map[types.UID]int{}}
+	n.backends = &backends{network: n, declared: map[string]*backend{}, served: map[string]*backend{}}
 	router := &http.Server{Handler: http.HandlerFunc(n.connect), ReadHeaderTimeout: time.Minute, BaseContext: func(net.Listener) context.Context { return ctx }}
 	n.stop = func() { cancel(); router.Close() }
 	n.running.Go(func() { _ = router.Serve(listener) })

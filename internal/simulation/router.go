@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/netip"
@@ -86,7 +85,7 @@ func (n *Network) dial(ctx context.Context, target string) (net.Conn, error) {
 	return nil, errRefused
 }
 
-// dialService picks a ready endpoint at random, as kube-proxy does.
+// dialService gives each ready endpoint its turn, so that a bad one is met for certain.
 func (n *Network) dialService(ctx context.Context, view *kube.View, service *corev1.Service, port int32) (net.Conn, error) {
 	i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port })
 	if i < 0 {
@@ -108,7 +107,12 @@ func (n *Network) dialService(ctx context.Context, view *kube.View, service *cor
 	if len(names) == 0 {
 		return nil, fmt.Errorf("%w: the Service has no ready endpoint", errRefused)
 	}
-	pod, err := n.pod(ctx, view, service.Namespace, names[rand.IntN(len(names))])
+	slices.Sort(names)
+	n.mu.Lock()
+	n.turns[service.UID]++
+	turn := n.turns[service.UID]
+	n.mu.Unlock()
+	pod, err := n.pod(ctx, view, service.Namespace, names[turn%len(names)])
 	if err != nil {
 		return nil, errRefused
 	}
@@ -159,6 +163,8 @@ func (n *Network) dialPod(ctx context.Context, view *kube.View, pod *corev1.Pod,
 		connection = silence()
 	case fault == WrongCertificate:
 		connection, err = serveStandIn(strangersCertificate(services))
+	case real != nil && real.handler != nil:
+		connection, err = serveTLS(n.certificateFor(ctx, view, pod, services), real.handler)
 	case real != nil:
 		connection, err = real.dial(ctx)
 	default:

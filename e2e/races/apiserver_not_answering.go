@@ -1,0 +1,24 @@
+package races
+
+import (
+	"github.com/phasegate/phasegate/framework/checks"
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/internal/controlplane"
+	"github.com/phasegate/phasegate/internal/lab"
+)
+
+var apiserverNotAnswering = race{
+	Race: Race{
+		Name: "apiserver-not-answering", Summary: "an apiserver is healthy before it can admit a request",
+		Upstream: "https://github.com/kubernetes/kops/pull/17208", NeedsLocal: needsEtcd,
+	},
+	open: func(b *lab.Bench, _ bool) window {
+		through := b.Replica(faulty)
+		return window{
+			through: through, close: b.RestartStalled(faulty, controlplane.ValidatingWebhookKeys),
+			naive: answers200("/healthz"),
+			gate:  []gate.Check{checks.APIServer()}, reason: "informer-sync",
+			request: createConfigMap(b, through), symptom: "not yet ready to handle request",
+		}
+	},
+}

@@ -1,0 +1,25 @@
+package races
+
+import (
+	"strings"
+
+	"github.com/phasegate/phasegate/internal/controlplane"
+	"github.com/phasegate/phasegate/internal/lab"
+)
+
+var crdReplicaLag = race{
+	Race: Race{
+		Name: "crd-replica-lag", Summary: "a CRD is Established while another apiserver does not serve it",
+		Upstream: "https://github.com/kubernetes/kubernetes/pull/99199", NeedsLocal: needsEtcd,
+	},
+	script: (*scriptRun).lagBehindCRDs,
+	open: func(b *lab.Bench, _ bool) window {
+		release := b.Hold(b.Local.HoldWatches(faulty, controlplane.CRDKeys))
+		return window{
+			close: release,
+			naive: conditionTrue(b, lab.CRD{}.String(), "Established"),
+			gate:  b.Apply(lab.CRD{}.String()), reason: strings.TrimPrefix(b.Replicas[faulty], "https://") + ": Established, but",
+			request: listGadgets(b, b.Replica(faulty)), symptom: "404",
+		}
+	},
+}

@@ -1,0 +1,23 @@
+package races
+
+import (
+	"github.com/phasegate/phasegate/internal/kube"
+	"github.com/phasegate/phasegate/internal/lab"
+	"github.com/phasegate/phasegate/internal/simulation"
+)
+
+var webhookNotServing = race{
+	Race: Race{
+		Name: "webhook-not-serving", Summary: "a webhook's pod is Ready before its port is open",
+		Upstream: "https://github.com/metallb/metallb/issues/1610", NeedsLocal: needsPods,
+	},
+	script: breakPods(simulation.Closed, everyPod, kube.MutatingWebhooks, kube.ValidatingWebhooks),
+	open: func(b *lab.Bench, _ bool) window {
+		manifests, installed := workingWebhook(b, 1, lab.Webhook{})
+		return window{
+			close: b.Break(simulation.Closed), naive: kstatusCurrent(b, manifests...),
+			gate: installed, reason: "connection refused",
+			request: createConfigMap(b, b.Cluster), symptom: "connection refused",
+		}
+	},
+}
