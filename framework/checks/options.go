@@ -68,6 +68,9 @@ func (o Options) parse() (*scope, error) {
 		}
 		s.conditions = append(s.conditions, parsed)
 	}
+	if len(o.For) > 1 && (s.waitsFor(forDelete) || s.waitsFor(forRunning) || s.waitsFor(forStopped)) {
+		return nil, fmt.Errorf("cannot wait for %s together", strings.Join(o.For, " and "))
+	}
 	return s, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/phasegate/phasegate/internal/kube"
+	"github.com/phasegate/phasegate/internal/process"
 )
 
 // A check that probes is retried quickly at first, since most windows are
@@ -82,7 +83,13 @@ func (g Gate) start(ctx context.Context, cluster Cluster, mode kube.Mode) (*run,
 	r := &run{
 		session: session, watching: mode == kube.Watch, began: time.Now(), progress: g.Progress,
 		retries: rate.NewLimiter(retriesPerSecond, retriesPerSecond), arrived: make(chan struct{}, 1),
-		observe: func(check Check, view *kube.View) Observation { return check.Observe(ctx, (*View)(view)) },
+		observe: func(check Check, view *kube.View) (seen Observation) {
+			// A panic on this goroutine would end the process with no teardown.
+			if err := process.Recovered(func() error { seen = check.Observe(ctx, (*View)(view)); return nil }); err != nil {
+				return Failed("%v", err)
+			}
+			return seen
+		},
 	}
 	r.stop = func() {
 		cancel()

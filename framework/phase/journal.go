@@ -35,14 +35,16 @@ type ledger struct {
 func newLedger(journal Journal) *ledger {
 	l := &ledger{journal: journal, progress: Progress{}}
 	if journal != nil {
-		for name, entry := range journal.Progress() {
-			if !entry.Done {
-				entry.Invariants = nil // it will run again, and may be there to mend them
-			}
-			l.progress[name] = entry
-		}
+		maps.Copy(l.progress, journal.Progress())
 	}
 	return l
+}
+
+// forget drops the invariants of phases that are to run again, which may be there to mend them.
+func (l *ledger) forget(runsAgain func(string, Entry) bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	maps.DeleteFunc(l.progress, runsAgain)
 }
 
 func (l *ledger) isDone(p Phase) bool {

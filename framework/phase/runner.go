@@ -89,7 +89,10 @@ type run struct {
 func (r *run) all(ctx context.Context, wanted []Phase) error {
 	waiting := r.dropKept(slices.Clone(wanted))
 	var failure error
-	if r.done[ControlPlane] {
+	if r.done[ControlPlane] && r.AtBoundary != nil {
+		r.ledger.forget(func(name string, entry Entry) bool {
+			return !entry.Done || slices.ContainsFunc(waiting, func(p Phase) bool { return p.Name == name })
+		})
 		failure = r.reported(Phase{Name: Resume}, func(events report.Sink) error { return r.boundary(ctx, Resume, events) })
 	}
 	type ending struct {
