@@ -41,7 +41,7 @@ func (c *ControlPlane) writeAPIServerFiles() error {
 		files.Write(c.path("front-proxy-ca.crt"), frontProxy.Cert, files.Private),
 		files.Write(c.path("egress.yaml"), fmt.Appendf(nil, egressConfig, c.config.Egress), files.Private),
 		files.Write(c.path("audit.yaml"), []byte(auditPolicy), files.Private),
-		c.authority.Server("127.0.0.1", "localhost", "kubernetes", "kubernetes.default.svc").Write(state, "serving"),
+		c.authority.Server(append([]string{"127.0.0.1", "localhost", "kubernetes", "kubernetes.default.svc"}, c.config.Names...)...).Write(state, "serving"),
 		c.authority.Server().Write(state, "service-accounts"),
 		frontProxy.Client("front-proxy").Write(state, "front-proxy"),
 	)

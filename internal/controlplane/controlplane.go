@@ -32,6 +32,8 @@ type Config struct {
 	// Egress is the socket of the HTTP CONNECT proxy through which the apiservers reach Services, pods and nodes.
 	Egress   string
 	Replicas int
+	// Names are more DNS names for the apiservers' certificate.
+	Names []string
 	// AuditLog records every request in Logs.
 	AuditLog bool
 	// Died is called when a program exits without being asked to.

@@ -68,6 +68,22 @@ func replicasOf(cluster *api.Cluster) ([]string, error) {
 	return decoded.Replicas, nil
 }
 
+// WithReplicas returns the kubeconfig with those replicas listed for each of its clusters.
+func WithReplicas(encoded []byte, servers []string) ([]byte, error) {
+	config, err := clientcmd.Load(encoded)
+	if err != nil {
+		return nil, err
+	}
+	replicas, err := json.Marshal(extension{Replicas: servers})
+	if err != nil {
+		return nil, err
+	}
+	for _, cluster := range config.Clusters {
+		cluster.Extensions = map[string]runtime.Object{extensionName: &runtime.Unknown{Raw: replicas}}
+	}
+	return clientcmd.Write(*config)
+}
+
 // Encode makes a kubeconfig whose current context, name, uses the first
 // server. With several servers, the contexts name-1, name-2, ... use one each.
 func Encode(name string, servers []string, tls rest.TLSClientConfig) ([]byte, error) {

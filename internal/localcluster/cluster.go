@@ -31,6 +31,8 @@ type Config struct {
 	Programs string
 	Replicas int
 	AuditLog bool
+	// Names are more DNS names for the apiservers' certificate.
+	Names []string
 }
 
 // Cluster is a local cluster in this process.
@@ -82,7 +84,7 @@ func newCluster(ctx context.Context, config Config, holder string) (_ *Cluster, 
 	egress := filepath.Join(c.sockets, "egress")
 	if c.ControlPlane, err = controlplane.New(ctx, controlplane.Config{
 		Programs: config.Programs, State: c.Dir.state(), Sockets: c.sockets, Logs: c.Dir.Logs(), Egress: egress,
-		Replicas: config.Replicas, AuditLog: config.AuditLog, Died: c.died,
+		Replicas: config.Replicas, AuditLog: config.AuditLog, Names: config.Names, Died: c.died,
 	}); err != nil {
 		return nil, err
 	}
