@@ -13,12 +13,14 @@ import (
 var All = job.ProviderKinds{
 	{Name: "local", Define: defineLocal},
 	{Name: "eks", Define: defineEKS},
+	{Name: "kops", Define: defineKops},
 	{Name: "existing", Define: defineExisting},
 }
 
 // Janitors are the providers whose clusters can outlive the machine that made them.
 var Janitors = job.Kinds[janitor.Finder]{
 	{Name: "eks", Define: defineEKSJanitor},
+	{Name: "kops", Define: defineKopsJanitor},
 }
 
 // HiddenCommands are first arguments that each of our programs answers on a provider's behalf.

@@ -1,0 +1,84 @@
+package kops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/phasegate/phasegate/framework/report"
+	"github.com/phasegate/phasegate/internal/files"
+	"github.com/phasegate/phasegate/internal/kopscli"
+	"github.com/phasegate/phasegate/internal/kopsowner"
+)
+
+// Down deletes the run's cluster, however little of it was made, and then the state bucket if that is ours.
+func (p *Provider) Down(ctx context.Context, events report.Sink) error {
+	remove := p.removeRecorded
+	if p.saved().Run == "" {
+		remove = p.removeMarked
+	}
+	if err := remove(ctx, events); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.state = state{Run: p.options.Run}
+	return errors.Join(files.Remove(p.Kubeconfig()), os.RemoveAll(p.path()))
+}
+
+func (p *Provider) removeRecorded(ctx context.Context, events report.Sink) error {
+	saved := p.saved()
+	if saved.Bucket != nil {
+		if exists, err := saved.Bucket.Exists(ctx); !exists {
+			return err
+		} else if !saved.Claimed {
+			return saved.Bucket.Delete(ctx)
+		}
+	}
+	if !saved.Claimed {
+		return nil
+	}
+	if err := p.findKops(ctx, events); err != nil {
+		return err
+	}
+	cluster, err := p.storedCluster(ctx)
+	switch {
+	case cluster == nil:
+	case p.owns(*cluster):
+		err = kopsowner.DeleteCluster(ctx, events, p.kops(), saved.Name)
+	default:
+		events.Warnf("cluster %s is not this run's, so it stays", saved.Name)
+	}
+	switch {
+	case saved.Bucket == nil:
+		return err
+	case err != nil:
+		return fmt.Errorf("%w\nthe state bucket %s is kept for the next try", err, saved.Bucket.Name)
+	}
+	return saved.Bucket.DeleteWithClusters(ctx, events, p.kops(), p.options.Run)
+}
+
+// removeMarked is for a run whose directory has been lost.
+func (p *Provider) removeMarked(ctx context.Context, events report.Sink) (err error) {
+	var buckets []kopsowner.Bucket
+	store := p.options.getenv(kopscli.StoreVariable)
+	if p.options.makesBucket() {
+		if buckets, err = kopsowner.Buckets(ctx, p.options.Run); len(buckets) == 0 {
+			return err
+		}
+	} else if store == "" {
+		return fmt.Errorf("set %s to the state store that run %s used", kopscli.StoreVariable, p.options.Run)
+	}
+	if err := p.findKops(ctx, events); err != nil {
+		return err
+	}
+	kops := p.kops()
+	if kops.Store = store; store != "" {
+		_, err = kopsowner.DeleteClusters(ctx, events, kops, p.options.Run)
+	}
+	for _, bucket := range buckets {
+		err = errors.Join(err, bucket.DeleteWithClusters(ctx, events, kops, p.options.Run))
+	}
+	return err
+}

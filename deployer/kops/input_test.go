@@ -1,0 +1,74 @@
+package kops_test
+
+import (
+	"testing"
+
+	"github.com/phasegate/phasegate/internal/testkit"
+)
+
+func TestBadFlagsAreRefusedBeforeKopsRuns(t *testing.T) {
+	shell, cloud := setUp(t, kubetest2Programs...)
+	for flag, want := range map[string]string{
+		"--cloud-provider=":                   "needs --cloud-provider",
+		"--cloud-provider=gcp":                `unknown --cloud-provider "gcp"`,
+		"--cloud-provider=hetzner":            "put --zones in --create-args",
+		"--create-args=--yes":                 "cannot have --yes",
+		"--create-args=-y":                    "cannot have -y",
+		"--create-args=--target terraform":    "cannot have --target",
+		"--create-args=--dry-run=true":        "cannot have --dry-run",
+		"--create-args=--name=x":              "use --cluster-name",
+		"--create-args=--cloud=gce":           "differs from --cloud-provider",
+		"--create-args=--image='open":         "--create-args: ",
+		"--cluster-name=--yes":                "is not a DNS name",
+		"--kubernetes-version=1.34":           "neither a full version",
+		"--upgrade-to=latest":                 "neither a full version",
+		"--admin-access=192.0.2.7":            "is not a CIDR",
+		"--env=KUBECONFIG=x":                  "cannot set KUBECONFIG",
+		"--env=AWS_PROFILE=other":             "export it instead",
+		"--kops-version-marker=latest.txt":    "is not an http or https URL",
+		"--terraform-version=1.5.0":           "--terraform-version is not supported",
+		"--build-kubernetes":                  "--build-kubernetes is not supported",
+		"--nodes=0":                           "never validates",
+		"--gcp-project=p":                     "put --project in --create-args",
+		"--node-instance-group-overrides=a=b": "--node-instance-group-overrides is not supported",
+	} {
+		testkit.Contains(t, shell.Run(2, phasegate("run", flag)...).Stderr, want)
+	}
+	testkit.Contains(t, shell.Run(1, kubetest2("--build")...).Stderr, "--build is not supported")
+	if ran := cloud.Calls(); len(ran) > 0 {
+		t.Fatalf("kops ran: %q", ran)
+	}
+}
+
+func TestWhatIsMissingFailsBeforeAnythingIsMade(t *testing.T) {
+	shell, cloud := setUp(t)
+	fails := func(want string, flags ...string) {
+		t.Helper()
+		testkit.Contains(t, shell.Run(1, phasegate("run", flags...)...).Stderr, "error: phase spec: ", want, "✓ down")
+		if made := calls(cloud, "create"); len(made) > 0 {
+			t.Fatalf("kops ran: %q", made)
+		}
+		isEmpty(t, cloud)
+	}
+	fails("put kops on PATH", "--kops-binary-path=./absent")
+	fails("404 Not Found", "--kubernetes-version="+cloud.URL()+"/markers/build/none/none/stable.txt")
+	fails(`"soon", which is not a version`, "--upgrade-to="+cloud.URL()+"/markers/soon/stable.txt")
+	fails("which is not a URL", "--kops-version-marker="+cloud.URL()+"/markers/address")
+	fails("the SSH key", "--ssh-private-key=absent")
+	fails("set KOPS_STATE_STORE", "--cloud-provider=gce")
+	shell.Env = append(shell.Env, "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=", "AWS_WEB_IDENTITY_TOKEN_FILE=", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI=", "AWS_CONTAINER_CREDENTIALS_FULL_URI=")
+	fails("credentials")
+	cloud.SetVersion("1.30.4")
+	fails("use 1.31 or later")
+}
+
+func TestCreateArgsReplaceTheDefaults(t *testing.T) {
+	shell, cloud := setUp(t)
+	cloud.SetVersion("1.31.0")
+	shell.Env = append(shell.Env, "KOPS_DNS_DOMAIN=example.test")
+	shell.Run(0, phasegate("run", "--until=spec", "--create-args=--zones z1,z2 --node-count=7 --control-plane-count 3 --dns none --admin-access=192.0.2.0/24 --image='a; b $(c)'")...)
+	created := calls(cloud, "create")[0]
+	testkit.Contains(t, created, ".k8s.local ", "--zones z1,z2", "--image=a; b $(c)")
+	testkit.Lacks(t, created, "--zones=", "--node-count=4", "--control-plane-count=1", "/32")
+	isEmpty(t, cloud)
+}

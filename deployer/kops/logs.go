@@ -1,0 +1,46 @@
+package kops
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/phasegate/phasegate/internal/files"
+)
+
+// DumpLogs saves what kops has said, the specs, and the machines' logs. The quickest come first, since an aborted job has only seconds.
+func (p *Provider) DumpLogs(ctx context.Context, dir string) error {
+	saved := p.saved()
+	if _, err := os.Stat(p.log()); err != nil {
+		return nil // kops has never run
+	}
+	if err := files.Copy(p.log(), filepath.Join(dir, "kops.log")); err != nil || !saved.Created {
+		return err
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return err
+	}
+	kops := p.kops()
+	kops.Log = ""
+	save := func(file string, args ...string) error {
+		output, err := kops.Output(ctx, append(args, p.nameFlag())...)
+		if len(output) == 0 {
+			return err
+		}
+		return errors.Join(err, files.Write(filepath.Join(dir, file), output, files.Public))
+	}
+	dump := []string{"toolbox", "dump"}
+	if saved.SSH.PrivateKey != "" {
+		dump = append(dump, "--dir="+dir, "--private-key="+saved.SSH.PrivateKey, "--k8s-resources")
+	}
+	if saved.SSH.User != "" {
+		dump = append(dump, "--ssh-user="+saved.SSH.User)
+	}
+	return errors.Join(
+		save("cluster.yaml", "get", "clusters", "--output=yaml"),
+		save("instancegroups.yaml", "get", "instancegroups", "--output=yaml"),
+		save("toolbox-dump.yaml", dump...),
+	)
+}

@@ -1,0 +1,168 @@
+package kops
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/phasegate/phasegate/framework/report"
+	"github.com/phasegate/phasegate/internal/kopscli"
+	"github.com/phasegate/phasegate/internal/kopsowner"
+)
+
+const (
+	defaultTTL   = 24 * time.Hour
+	defaultNodes = 4
+)
+
+// writeSpec settles all that can fail for free, and only then touches the state store. It starts no machine.
+func (p *Provider) writeSpec(ctx context.Context, events report.Sink) error {
+	if err := p.record(func(s *state) { s.Run, s.Name = p.options.Run, cmp.Or(s.Name, p.options.name()) }); err != nil {
+		return err
+	}
+	if err := p.findKops(ctx, events); err != nil {
+		return err
+	}
+	mark := kopsowner.Mark{
+		Run: p.options.Run, Owner: cmp.Or(p.options.getenv("JOB_NAME", "USER"), "unknown"),
+		Expires: time.Now().Add(cmp.Or(p.options.TTL, defaultTTL)),
+	}
+	args, err := p.createCommand(ctx, mark)
+	if err != nil {
+		return err
+	}
+	if err := p.resolveUpgrade(ctx); err != nil {
+		return err
+	}
+	if err := p.openStore(ctx, events, mark); err != nil {
+		return err
+	}
+	if written, err := p.clearName(ctx, events); written || err != nil {
+		return err
+	}
+	if err := p.record(func(s *state) { s.Claimed, s.Created = true, false }); err != nil {
+		return err
+	}
+	// Its output is a long preview of what the next phases do.
+	if _, err := p.kops().Output(ctx, args...); err != nil {
+		return err
+	}
+	events.Notef("wrote the spec of %s to %s", p.saved().Name, p.saved().Store)
+	return p.record(func(s *state) { s.Created, s.Nodes = true, p.options.Nodes })
+}
+
+func (p *Provider) openStore(ctx context.Context, events report.Sink, mark kopsowner.Mark) error {
+	bucket, given := p.saved().Bucket, p.options.getenv(kopscli.StoreVariable)
+	switch {
+	case bucket != nil:
+	case p.saved().Claimed:
+		return nil // the cluster may be in the recorded store, whatever the variable says now
+	case given != "":
+		return p.record(func(s *state) { s.Store = given })
+	case !p.options.makesBucket():
+		return fmt.Errorf("set %s: phasegate makes a state bucket only on aws", kopscli.StoreVariable)
+	default:
+		planned, err := kopsowner.PlanBucket(ctx, mark)
+		if err != nil {
+			return err
+		}
+		bucket = &planned
+		if err := p.record(func(s *state) { s.Bucket, s.Store = bucket, bucket.URL() }); err != nil {
+			return err
+		}
+	}
+	events.Notef("making the state bucket %s in %s", bucket.Name, bucket.Region)
+	return bucket.Create(ctx, mark)
+}
+
+// clearName reports whether the spec is already written. It removes one that was cut short, and refuses anyone else's.
+func (p *Provider) clearName(ctx context.Context, events report.Sink) (written bool, err error) {
+	saved := p.saved()
+	cluster, err := p.storedCluster(ctx)
+	switch {
+	case cluster == nil:
+		return false, err
+	case saved.Claimed && p.owns(*cluster) && saved.Created:
+		return true, nil
+	case saved.Claimed && p.owns(*cluster):
+		return false, kopsowner.DeleteCluster(ctx, events, p.kops(), saved.Name)
+	}
+	taken := fmt.Errorf("cluster %s already exists in %s", saved.Name, saved.Store)
+	if run := kopsowner.MarkOf(cluster.Spec.CloudLabels).Run; run != "" {
+		return false, fmt.Errorf("%w; if its run is over: phasegate janitor --provider=kops --run-id=%s --yes", taken, run)
+	}
+	return false, fmt.Errorf("%w, and phasegate did not make it; use another --cluster-name", taken)
+}
+
+// storedCluster is nil if the store has none of our name.
+func (p *Provider) storedCluster(ctx context.Context) (*kopscli.Cluster, error) {
+	saved := p.saved()
+	if saved.Bucket != nil {
+		if exists, err := saved.Bucket.Exists(ctx); !exists {
+			return nil, err
+		}
+	}
+	clusters, err := p.kops().Clusters(ctx, saved.Name)
+	if len(clusters) == 0 {
+		return nil, err
+	}
+	return &clusters[0], nil
+}
+
+// owns also holds for our cluster after an edit has dropped its labels.
+func (p *Provider) owns(cluster kopscli.Cluster) bool {
+	mark := kopsowner.MarkOf(cluster.Spec.CloudLabels)
+	return mark.IsOf(p.options.Run) || (mark.Run == "" && p.saved().Created)
+}
+
+func (p *Provider) createCommand(ctx context.Context, mark kopsowner.Mark) ([]string, error) {
+	o := p.options
+	access, err := p.sshAccess()
+	if err != nil {
+		return nil, err
+	}
+	if err := p.record(func(s *state) { s.SSH = access }); err != nil {
+		return nil, err
+	}
+	labels, given := createArgs(o.CreateArgs).take("cloud-labels")
+	ours := mark.Labels()
+	for _, key := range slices.Sorted(maps.Keys(ours)) {
+		labels = append(labels, key+"="+ours[key])
+	}
+	args := []string{
+		"create", "cluster", p.nameFlag(), "--cloud=" + o.CloudProvider, "--ssh-public-key=" + access.PublicKey,
+		"--cloud-labels=" + strings.Join(labels, ","), "--set=cluster.spec.nodePortAccess=0.0.0.0/0",
+	}
+	if !given.has("zones") {
+		zones := defaultZones[o.CloudProvider]
+		args = append(args, "--zones="+zones[crc32.ChecksumIEEE([]byte(o.Run))%uint32(len(zones))])
+	}
+	if !given.has("node-count") {
+		args = append(args, "--node-count="+strconv.Itoa(cmp.Or(o.Nodes, defaultNodes)))
+	}
+	if !given.has("control-plane-count", "control-plane-zones", "master-count", "master-zones") {
+		args = append(args, "--control-plane-count=1")
+	}
+	if o.KubernetesVersion != "" {
+		release, err := resolveRelease(ctx, o.KubernetesVersion)
+		if err != nil {
+			return nil, fmt.Errorf("--kubernetes-version: %w", err)
+		}
+		args = append(args, "--kubernetes-version="+release)
+	}
+	if !given.has("admin-access") {
+		if o.AdminAccess == "" {
+			if o.AdminAccess, err = publicAddress(ctx); err != nil {
+				return nil, fmt.Errorf("finding this machine's public address: %w; give --admin-access", err)
+			}
+		}
+		args = append(args, "--admin-access="+o.AdminAccess)
+	}
+	return append(args, given...), nil
+}

@@ -1,0 +1,75 @@
+package kops
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/phasegate/phasegate/internal/files"
+	"github.com/phasegate/phasegate/internal/kopscli"
+	"github.com/phasegate/phasegate/internal/kopsowner"
+)
+
+// state is what was decided once and must stay so, and what may have been made. Each thing is recorded before it exists.
+type state struct {
+	// Run is empty when nothing is known of the run.
+	Run   string `json:"run"`
+	Name  string `json:"name,omitempty"`
+	Store string `json:"store,omitempty"`
+	// Bucket is set when the store is ours.
+	Bucket *kopsowner.Bucket `json:"bucket,omitempty"`
+	// Claimed is set before the spec is written, and Created after.
+	Claimed bool `json:"claimed,omitempty"`
+	Created bool `json:"created,omitempty"`
+	Nodes   int  `json:"nodes,omitempty"`
+	// BaseURL and UpgradeTo are what their markers said, since a marker moves.
+	BaseURL   string                  `json:"baseURL,omitempty"`
+	UpgradeTo string                  `json:"upgradeTo,omitempty"`
+	SSH       sshAccess               `json:"ssh"`
+	Groups    []kopscli.InstanceGroup `json:"groups,omitempty"`
+}
+
+// path is in the folder that Down removes.
+func (p *Provider) path(elements ...string) string {
+	return filepath.Join(p.options.Dir, "kops-cluster", filepath.Join(elements...))
+}
+
+func (p *Provider) program() string { return p.path("bin", "kops") }
+
+// log outlives the cluster.
+func (p *Provider) log() string { return filepath.Join(p.options.Dir, "kops.log") }
+
+const stateFile = "state.json"
+
+func (p *Provider) load() error {
+	encoded, err := os.ReadFile(p.path(stateFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(encoded, &p.state); err != nil {
+		return fmt.Errorf("%s is damaged; remove it, and down will find the cluster by its labels: %w", p.path(stateFile), err)
+	}
+	return nil
+}
+
+func (p *Provider) saved() state {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.state
+}
+
+func (p *Provider) record(change func(*state)) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	change(&p.state)
+	encoded, err := json.MarshalIndent(p.state, "", "  ")
+	if err = errors.Join(err, os.MkdirAll(p.path(), files.PrivateDir)); err != nil {
+		return err
+	}
+	return files.Write(p.path(stateFile), encoded, files.Private)
+}

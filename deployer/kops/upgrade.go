@@ -1,0 +1,142 @@
+package kops
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/phasegate/phasegate/framework/checks"
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/framework/phase"
+	"github.com/phasegate/phasegate/framework/report"
+	"github.com/phasegate/phasegate/internal/kopscli"
+	"github.com/phasegate/phasegate/internal/kube"
+	"github.com/phasegate/phasegate/internal/text"
+)
+
+// rollTimeout is long because machines are replaced one at a time, and kops has a limit of its own for each.
+const rollTimeout = 3 * time.Hour
+
+// upgradePhases are the steps of kops reconcile. Workers are updated only after the
+// control plane has rolled, because kops holds them at its kubelets' version.
+func (p *Provider) upgradePhases() []phase.Phase {
+	updating := func(args ...string) func(context.Context, report.Sink) error {
+		return func(ctx context.Context, events report.Sink) error { return p.update(ctx, events, args...) }
+	}
+	rolling := func(args ...string) func(context.Context, report.Sink) error {
+		return func(ctx context.Context, events report.Sink) error { return p.roll(ctx, events, args...) }
+	}
+	return []phase.Phase{
+		{Name: "upgrade-control-plane", Timeout: bootTimeout, Action: p.startUpgrade, Gate: gateOf(extensions, p.validation(controlPlane))},
+		{
+			Name: "roll-control-plane", Timeout: rollTimeout, Action: rolling(kopscli.ControlPlaneRoles),
+			Gate: gateOf(extensions, p.validation(controlPlane), p.kubeletsAreUpgraded(controlPlane)),
+		},
+		{Name: "upgrade-nodes", Timeout: bootTimeout, Action: updating(), Gate: gateOf(p.validation(controlPlane))},
+		{
+			Name: "roll-nodes", Timeout: rollTimeout, Action: rolling(),
+			Gate: gateOf(extensions, p.validation(wholeCluster), p.kubeletsAreUpgraded(wholeCluster)),
+		},
+		{Name: "prune", Timeout: bootTimeout, Action: updating("--prune"), Gate: gateOf(p.validation(wholeCluster), p.kubeletsAreUpgraded(wholeCluster))},
+	}
+}
+
+// extensions stands for every CRD and webhook in the cluster. With the apiserver, they are its invariants.
+var extensions = gate.Check{Name: "invariants", Observe: func(context.Context, *gate.View) gate.Observation {
+	all, err := checks.Targets([]string{"crds", "webhooks"}, checks.Options{AllowEmpty: true})
+	if err != nil {
+		return gate.Failed("%v", err)
+	}
+	return gate.Members(all...)
+}}
+
+// resolveUpgrade comes before there is a cluster to waste on a bad marker.
+func (p *Provider) resolveUpgrade(ctx context.Context) error {
+	if p.options.UpgradeTo == "" || p.saved().UpgradeTo != "" {
+		return nil
+	}
+	release, err := resolveRelease(ctx, p.options.UpgradeTo)
+	if err != nil {
+		return fmt.Errorf("--upgrade-to: %w", err)
+	}
+	return p.record(func(s *state) { s.UpgradeTo = release })
+}
+
+func (p *Provider) startUpgrade(ctx context.Context, events report.Sink) error {
+	if err := p.resolveUpgrade(ctx); err != nil {
+		return err
+	}
+	if err := p.kops().Run(ctx, events, "edit", "cluster", p.nameFlag(), "--set=cluster.spec.kubernetesVersion="+p.saved().UpgradeTo); err != nil {
+		return err
+	}
+	return p.update(ctx, events, kopscli.ControlPlaneRoles)
+}
+
+// roll reports lapses but does not fail on them, since replacing a lone control plane always is one. The gate after it must hold.
+func (p *Provider) roll(ctx context.Context, events report.Sink, more ...string) error {
+	if err := p.exportKubeconfig(ctx); err != nil {
+		return err
+	}
+	// kops lists the nodes once and gives up if that fails, and the last gate may be long past.
+	if err := p.await(ctx, events, checks.APIServer()); err != nil {
+		return err
+	}
+	cluster, err := gate.LoadCluster(p.Kubeconfig(), "")
+	if err != nil {
+		return err
+	}
+	lapses, err := gateOf(extensions).Guard(ctx, cluster, func(ctx context.Context) error {
+		return p.kops().Run(ctx, events, append([]string{"rolling-update", "cluster", p.nameFlag(), "--yes"}, more...)...)
+	})
+	for _, lapse := range lapses {
+		events.Lapsed(lapse)
+	}
+	return err
+}
+
+// kubeletsAreUpgraded is needed because a cluster that was never rolled validates too.
+func (p *Provider) kubeletsAreUpgraded(expected scope) gate.Check {
+	check := gate.Check{Name: "kubelet-versions", Expected: "every kubelet to have the new version"}
+	if expected != wholeCluster {
+		check.Name, check.Expected = "kubelet-versions/control-plane", "the control plane's kubelets to have the new version"
+	}
+	check.Observe = func(ctx context.Context, view *gate.View) gate.Observation {
+		nodes, err := kube.List[corev1.Node](ctx, (*kube.View)(view), kube.Nodes.All(), nil)
+		if err != nil {
+			return gate.Unable(err)
+		}
+		saved := p.saved()
+		return judgeKubelets(saved.UpgradeTo, slices.DeleteFunc(nodes, func(node *corev1.Node) bool {
+			return expected != wholeCluster && !slices.ContainsFunc(saved.Groups, func(group kopscli.InstanceGroup) bool {
+				return group.Spec.Role.ServesAPI() && group.Name == node.Labels["kops.k8s.io/instancegroup"]
+			})
+		}))
+	}
+	return check
+}
+
+func judgeKubelets(release string, nodes []*corev1.Node) gate.Observation {
+	wanted, err := versionOf(release)
+	if err != nil {
+		return gate.Failed("%v", err)
+	}
+	var stale []string
+	for _, node := range nodes {
+		reported := node.Status.NodeInfo.KubeletVersion
+		if order, err := wanted.Compare(reported); err != nil || order != 0 {
+			stale = append(stale, fmt.Sprintf("node/%s has %q", node.Name, reported))
+		}
+	}
+	const listed = 3
+	switch {
+	case len(nodes) == 0:
+		return gate.NotYet("there are no such nodes")
+	case len(stale) > 0:
+		return gate.NotYet("%d/%d at v%s; %s", len(nodes)-len(stale), len(nodes), wanted, strings.Join(stale[:min(len(stale), listed)], "; "))
+	}
+	return gate.Proven("%s at v%s", text.Count(len(nodes), "kubelet"), wanted)
+}

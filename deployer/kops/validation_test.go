@@ -1,0 +1,45 @@
+package kops
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/internal/kopscli"
+	"github.com/phasegate/phasegate/internal/testkit"
+)
+
+func TestEachScopeCountsOnlyItsOwnFailures(t *testing.T) {
+	with := func(kind, role, message string) string {
+		failure := `{"type":"` + kind + `","name":"x","message":"` + message + `"`
+		if role != "" {
+			failure += `,"instanceGroup":{"metadata":{"name":"g"},"spec":{"role":"` + role + `"}}`
+		}
+		return `{"failures":[` + failure + `}],"nodes":[{"name":"i-1","role":"control-plane","status":"True"}]}`
+	}
+	const nothing scope = -1
+	for output, widestThatHolds := range map[string]scope{
+		`{"nodes":[{"role":"control-plane"}]}`: wholeCluster,
+		`{}`:                                   nothing,
+		`{"nodes":[{"role":"node"}]}`:          nothing,
+
+		with("InstanceGroup", "Node", "is missing from the cloud provider"): controlPlane,
+		with("InstanceGroup", "Bastion", "did not have enough nodes"):       controlPlane,
+		with("Pod", "", "is pending"):                                       controlPlane,
+		with("Pod", "ControlPlane", "is not ready (c1)"):                    controlPlane,
+		with("Node", "ControlPlane", "is not ready"):                        controlPlaneWithoutCNI,
+		with("Node", "ControlPlane", "is missing kube-scheduler pod"):       nothing,
+		with("Machine", "APIServer", "has not yet joined cluster"):          nothing,
+		with("Machine", "Master", "has not yet joined cluster"):             nothing,
+		with("dns", "", "placeholder"):                                      nothing,
+		with("SomethingNew", "", "unheard of"):                              nothing,
+	} {
+		var result kopscli.Validation
+		testkit.Must(t, json.Unmarshal([]byte(output), &result))
+		for _, s := range []scope{controlPlaneWithoutCNI, controlPlane, wholeCluster} {
+			if seen := s.judge(result); (seen.State == gate.Holds) != (s <= widestThatHolds) {
+				t.Errorf("scope %d is %s (%s) on %s", s, seen.State, seen.Reason, output)
+			}
+		}
+	}
+}

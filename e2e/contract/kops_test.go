@@ -1,0 +1,30 @@
+package contract
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/phasegate/phasegate/internal/fakekops"
+	"github.com/phasegate/phasegate/internal/testkit"
+)
+
+func init() {
+	register("kops", func(t *testing.T, shell *testkit.Shell) world {
+		cloud := fakekops.In(t, shell)
+		failing := func(f fakekops.Fault, reason string) fault {
+			return fault{inject: func() func() { return cloud.Inject(f) }, reason: reason}
+		}
+		return world{
+			flags:  []string{"--cloud-provider=aws"},
+			phases: []string{"spec", "control-plane", "nodes", "validate"},
+			faults: map[string]fault{
+				"spec":          failing(fakekops.SpecCutShort, "RequestTimeout"),
+				"control-plane": failing(fakekops.VPCQuota, "VpcLimitExceeded"),
+				"nodes":         failing(fakekops.InstanceQuota, "VcpuLimitExceeded"),
+			},
+			logs: []string{"kops.log", "cluster.yaml", "instancegroups.yaml", "toolbox-dump.yaml", "control-plane-*/kube-apiserver.log"},
+			left: func() []string { return slices.Collect(strings.Lines(cloud.Resources())) },
+		}
+	})
+}

@@ -1,0 +1,65 @@
+// Command fakekops is the program behind hack/fake-kops.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/phasegate/phasegate/internal/assets"
+	"github.com/phasegate/phasegate/internal/fakekops"
+	"github.com/phasegate/phasegate/internal/process"
+)
+
+func main() {
+	err := run(os.Args[1:])
+	if code, exited := process.ExitCode(err); exited {
+		os.Exit(code)
+	} else if err != nil {
+		fmt.Fprintln(os.Stderr, "fake-kops:", err)
+		os.Exit(1)
+	}
+}
+
+func run(argv []string) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	programs, err := assets.Find(context.Background(), "", func(line string) { fmt.Fprintln(os.Stderr, line) })
+	if err != nil {
+		return err
+	}
+	cloud, err := fakekops.Start(filepath.Join(filepath.Dir(self), "relay"), programs)
+	if err != nil {
+		return err
+	}
+	err = runPassingSignals(argv, cloud.Environ(os.Getenv("PATH")+string(os.PathListSeparator)+programs))
+	if left := cloud.Resources(); left != "" {
+		fmt.Fprintf(os.Stderr, "fake-kops: the command left these in the cloud:\n%s\n", left)
+	}
+	return errors.Join(err, cloud.Close())
+}
+
+// runPassingSignals outlasts an interrupted command, whose teardown needs the cloud.
+func runPassingSignals(argv, env []string) error {
+	// env finds the program on the new PATH.
+	command := exec.Command("env", argv...)
+	command.Env, command.Stdin, command.Stdout, command.Stderr = append(os.Environ(), env...), os.Stdin, os.Stdout, os.Stderr
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	if err := command.Start(); err != nil {
+		return err
+	}
+	go func() {
+		for received := range signals {
+			_ = command.Process.Signal(received) // it may have just exited
+		}
+	}()
+	return command.Wait()
+}

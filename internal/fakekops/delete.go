@@ -1,0 +1,34 @@
+package fakekops
+
+import (
+	"context"
+	"errors"
+
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+func (c *command) delete() func(context.Context) error {
+	yes := c.flags.BoolP("yes", "y", false, "")
+	c.flags.Duration("wait", 0, "")
+	c.flags.Duration("interval", 0, "")
+	return c.onCluster(func(_ context.Context, found *cluster) error {
+		if !*yes {
+			c.say("Must specify --yes to delete cluster")
+			return nil
+		} else if c.Has(DeleteTimesOut) {
+			return errors.New("wait time exceeded during resources deletion")
+		}
+		c.mu.Lock()
+		delete(c.clusters, c.at)
+		c.mu.Unlock()
+		err := errors.Join(found.destroy(), c.s3.use(c.at.store, func(keys map[string]bool) { delete(keys, found.name+"/config") }))
+		if config, unreadable := clientcmd.LoadFromFile(c.kubeconfigPath()); unreadable == nil {
+			delete(config.Clusters, found.name)
+			delete(config.AuthInfos, found.name)
+			delete(config.Contexts, found.name)
+			err = errors.Join(err, clientcmd.WriteToFile(*config, c.kubeconfigPath()))
+		}
+		c.say("Deleted cluster: %q", found.name)
+		return err
+	})
+}

@@ -1,0 +1,51 @@
+package fakekops
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+)
+
+// adminFlag takes its value only after =.
+func (c *command) adminFlag() *time.Duration {
+	lifetime := c.flags.Duration("admin", 0, "")
+	c.flags.Lookup("admin").NoOptDefVal = "18h"
+	return lifetime
+}
+
+func (c *command) export() func(context.Context) error {
+	path, admin := c.flags.String("kubeconfig", c.kubeconfigPath(), ""), c.adminFlag()
+	if c.since("1.32.1") {
+		c.accept("api-server")
+	}
+	return c.onCluster(func(_ context.Context, found *cluster) error { return c.writeKubeconfig(found, *path, *admin != 0) })
+}
+
+func (c *command) writeKubeconfig(found *cluster, path string, admin bool) error {
+	real, name := found.snapshot().real, found.name
+	if real == nil {
+		return errors.New("cannot find CA certificate")
+	}
+	config, err := clientcmd.LoadFromFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		config = api.NewConfig()
+	} else if err != nil {
+		return err
+	}
+	server := real.Admin.Host
+	if c.Has(NoAddress) {
+		server = "https://api." + name
+		c.warn("Did not find API endpoint; may not be able to reach cluster")
+	}
+	config.Clusters[name] = &api.Cluster{Server: server, TLSServerName: "api.internal." + name, CertificateAuthorityData: real.Admin.CAData}
+	config.Contexts[name], config.CurrentContext = &api.Context{Cluster: name, AuthInfo: name}, name
+	if admin {
+		config.AuthInfos[name] = &api.AuthInfo{ClientCertificateData: real.Admin.CertData, ClientKeyData: real.Admin.KeyData}
+	}
+	c.say("kOps has set your kubectl context to %s", name)
+	return clientcmd.WriteToFile(*config, path)
+}

@@ -1,0 +1,123 @@
+package fakekops
+
+import (
+	"cmp"
+	"encoding/xml"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// s3 has what it takes to make, find, empty and remove a bucket. Objects have no contents.
+type s3 struct {
+	mu      sync.Mutex
+	buckets map[string]*bucket
+}
+
+type bucket struct {
+	region  string
+	tagging []byte
+	keys    map[string]bool
+}
+
+// MakeBucket makes one with no tags.
+func (c *Cloud) MakeBucket(name string) {
+	c.s3.mu.Lock()
+	defer c.s3.mu.Unlock()
+	c.s3.buckets[name] = &bucket{region: "us-east-1", keys: map[string]bool{}}
+}
+
+func (s *s3) describe() (lines []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name := range s.buckets {
+		lines = append(lines, "bucket "+name)
+	}
+	return lines
+}
+
+// use fails for an S3 store with no bucket. Any other store exists.
+func (s *s3) use(store string, change func(keys map[string]bool)) error {
+	path, isS3 := strings.CutPrefix(store, "s3://")
+	if !isS3 {
+		return nil
+	}
+	name, _, _ := strings.Cut(path, "/")
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.buckets[name] == nil {
+		return fmt.Errorf("error reading state store: Could not retrieve location for AWS bucket %s", name)
+	}
+	change(s.buckets[name].keys)
+	return nil
+}
+
+func (s *s3) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	name, key, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	found, query := s.buckets[name], r.URL.Query()
+	body, _ := io.ReadAll(r.Body)
+	refuse := func(status int, code string) {
+		w.WriteHeader(status)
+		_, _ = fmt.Fprintf(w, "<Error><Code>%s</Code></Error>", code)
+	}
+	switch creating := r.Method == http.MethodPut && !query.Has("tagging"); {
+	case r.Header.Get("Authorization") == "":
+		refuse(http.StatusForbidden, "AccessDenied")
+	case name == "":
+		var list strings.Builder
+		for name, b := range s.buckets {
+			if strings.HasPrefix(name, query.Get("prefix")) {
+				fmt.Fprintf(&list, "<Bucket><Name>%s</Name><BucketRegion>%s</BucketRegion></Bucket>", name, b.region)
+			}
+		}
+		_, _ = fmt.Fprintf(w, "<ListAllMyBucketsResult><Buckets>%s</Buckets></ListAllMyBucketsResult>", &list)
+	case creating && found != nil:
+		refuse(http.StatusConflict, "BucketAlreadyOwnedByYou")
+	case creating:
+		var configuration struct{ LocationConstraint string }
+		_ = xml.Unmarshal(body, &configuration) // there is none for the first region
+		if region := cmp.Or(configuration.LocationConstraint, "us-east-1"); region == signedRegion(r) && configuration.LocationConstraint != "us-east-1" {
+			s.buckets[name] = &bucket{region: region, keys: map[string]bool{}}
+		} else {
+			refuse(http.StatusBadRequest, "IllegalLocationConstraintException")
+		}
+	case found == nil && r.Method == http.MethodHead:
+		w.WriteHeader(http.StatusNotFound)
+	case found == nil:
+		refuse(http.StatusNotFound, "NoSuchBucket")
+	case found.region != signedRegion(r):
+		refuse(http.StatusMovedPermanently, "PermanentRedirect")
+	case r.Method == http.MethodPut:
+		found.tagging = body
+	case query.Has("tagging") && found.tagging == nil:
+		refuse(http.StatusNotFound, "NoSuchTagSet")
+	case query.Has("tagging"):
+		_, _ = w.Write(found.tagging)
+	case r.Method == http.MethodGet:
+		var list strings.Builder
+		for _, key := range slices.Sorted(maps.Keys(found.keys)) {
+			fmt.Fprintf(&list, "<Contents><Key>%s</Key></Contents>", key)
+		}
+		_, _ = fmt.Fprintf(w, "<ListBucketResult>%s</ListBucketResult>", &list)
+	case r.Method == http.MethodDelete && key != "":
+		delete(found.keys, key)
+	case r.Method == http.MethodDelete && len(found.keys) > 0:
+		refuse(http.StatusConflict, "BucketNotEmpty")
+	case r.Method == http.MethodDelete:
+		delete(s.buckets, name)
+	}
+}
+
+// signedRegion reads Credential=KEY/DATE/REGION/s3/...
+func signedRegion(r *http.Request) string {
+	if scope := strings.Split(r.Header.Get("Authorization"), "/"); len(scope) > 2 {
+		return scope[2]
+	}
+	return ""
+}

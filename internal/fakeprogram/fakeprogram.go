@@ -1,0 +1,113 @@
+// Package fakeprogram puts a function of this process on PATH as a program. The
+// program is only a relay, so that it starts quickly and a test can see and steer what is behind it.
+package fakeprogram
+
+import (
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/phasegate/phasegate/internal/text"
+)
+
+// Relay is the package of the program that Serve needs.
+const Relay = "internal/fakeprogram/relay"
+
+// Call is one run of the program.
+type Call struct {
+	Args, Env []string
+	Stdin     []byte
+}
+
+// Getenv reads the caller's environment.
+func (c Call) Getenv(name string) string {
+	for _, entry := range slices.Backward(c.Env) {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// Result is how it ends.
+type Result struct {
+	Stdout, Stderr []byte
+	Code           int
+}
+
+// Server answers for one program.
+type Server struct {
+	// Dir holds the program, and may be used for other temporary files.
+	Dir      string
+	listener net.Listener
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
+}
+
+// Serve makes the program. A call's context ends if its process is killed.
+func Serve(name, relay string, answer func(context.Context, Call) Result) (*Server, error) {
+	dir, err := os.MkdirTemp("", "fake-"+name+"-")
+	if err != nil {
+		return nil, err
+	}
+	socket := filepath.Join(dir, "socket")
+	script := fmt.Sprintf("#!/bin/sh\nexec %s %s \"$@\"\n", text.ShellWord(relay), text.ShellWord(socket))
+	s := &Server{Dir: dir}
+	if err = os.WriteFile(filepath.Join(dir, name), []byte(script), 0o700); err == nil {
+		s.listener, err = net.Listen("unix", socket)
+	}
+	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(dir))
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	s.cancel = cancel
+	s.running.Go(func() {
+		for connection, err := s.listener.Accept(); err == nil; connection, err = s.listener.Accept() {
+			s.running.Go(func() { serveOne(ctx, connection, answer) })
+		}
+	})
+	return s, nil
+}
+
+func serveOne(ctx context.Context, connection net.Conn, answer func(context.Context, Call) Result) {
+	defer connection.Close()
+	var call Call
+	if gob.NewDecoder(connection).Decode(&call) != nil {
+		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		_, _ = io.Copy(io.Discard, connection)
+		cancel()
+	}()
+	_ = gob.NewEncoder(connection).Encode(answer(ctx, call)) // the caller may have been killed
+}
+
+// Stop ends the calls. Dir stays for its owner to remove.
+func (s *Server) Stop() {
+	s.listener.Close()
+	s.cancel()
+	s.running.Wait()
+}
+
+// Ask is the relay's side.
+func Ask(socket string, call Call) (result Result, err error) {
+	connection, err := net.Dial("unix", socket)
+	if err != nil {
+		return result, err
+	}
+	defer connection.Close()
+	if err = gob.NewEncoder(connection).Encode(call); err == nil {
+		err = gob.NewDecoder(connection).Decode(&result)
+	}
+	return result, err
+}

@@ -1,0 +1,116 @@
+package kopscli
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Metadata names an object.
+type Metadata struct {
+	Name string `json:"name"`
+}
+
+// Cluster is a cluster's spec in the state store.
+type Cluster struct {
+	Metadata `json:"metadata"`
+	Spec     struct {
+		CloudLabels map[string]string `json:"cloudLabels"`
+	} `json:"spec"`
+}
+
+// InstanceGroup is a set of like machines.
+type InstanceGroup struct {
+	Metadata `json:"metadata"`
+	Spec     struct {
+		Role    Role `json:"role"`
+		MinSize int  `json:"minSize"`
+	} `json:"spec"`
+}
+
+// Role is what a machine is for. Each kops command spells it in its own way.
+type Role string
+
+// ControlPlaneRoles is the flag that limits a command to the roles for which ServesAPI is true.
+const ControlPlaneRoles = "--instance-group-roles=control-plane,apiserver"
+
+func (r Role) isOneOf(spellings ...string) bool {
+	return slices.Contains(spellings, strings.ToLower(string(r)))
+}
+
+// ServesAPI is true of the control plane and of dedicated apiservers.
+func (r Role) ServesAPI() bool {
+	return r.isOneOf("control-plane", "controlplane", "master", "apiserver")
+}
+
+// Joins is false of machines that never become nodes.
+func (r Role) Joins() bool { return !r.isOneOf("bastion") }
+
+// Clusters returns the one of that name, if there is one, or with no name all.
+func (c CLI) Clusters(ctx context.Context, name string) ([]Cluster, error) {
+	args, absent := []string{"get", "clusters", "--output=json"}, "no clusters found"
+	if name != "" {
+		args, absent = append(args, "--name="+name), fmt.Sprintf("cluster not found %q", name)
+	}
+	clusters, err := get[Cluster](ctx, c, args)
+	if failed, ok := errors.AsType[*Error](err); ok && strings.Contains(failed.Stderr, absent) {
+		return nil, nil
+	}
+	return clusters, err
+}
+
+// InstanceGroups returns a cluster's, whether or not their machines exist.
+func (c CLI) InstanceGroups(ctx context.Context, name string) ([]InstanceGroup, error) {
+	return get[InstanceGroup](ctx, c, []string{"get", "instancegroups", "--name=" + name, "--output=json"})
+}
+
+// get reads an array, or the bare object that kops may print for a single result.
+func get[T any](ctx context.Context, c CLI, args []string) ([]T, error) {
+	output, err := c.Output(ctx, args...)
+	if err != nil {
+		return nil, err
+	}
+	if output = bytes.TrimSpace(output); bytes.HasPrefix(output, []byte("{")) {
+		output = slices.Concat([]byte("["), output, []byte("]"))
+	}
+	var objects []T
+	if err := json.Unmarshal(output, &objects); err != nil {
+		return nil, fmt.Errorf("the output of %s: %w", commandLine(args), err)
+	}
+	return objects, nil
+}
+
+// Validation is the result of kops validate cluster.
+type Validation struct {
+	Failures []Failure `json:"failures"`
+	Nodes    []struct {
+		Role Role `json:"role"`
+	} `json:"nodes"`
+}
+
+// Failure is one reason why a cluster is not valid.
+type Failure struct {
+	Type    string `json:"type"`
+	Name    string `json:"name"`
+	Message string `json:"message"`
+	// Group is nil for a failure of the whole cluster, and for most pods.
+	Group *InstanceGroup `json:"instanceGroup"`
+}
+
+// Validate looks once. An unhealthy cluster is a result; an error means that there was none.
+func (c CLI) Validate(ctx context.Context, name string) (Validation, error) {
+	output, err := c.Output(ctx, "validate", "cluster", "--name="+name, "--output=json")
+	var result Validation
+	unreadable := json.Unmarshal(output, &result)
+	switch {
+	case unreadable == nil && (err == nil || len(result.Failures) > 0):
+		return result, nil
+	case err != nil:
+		return Validation{}, err
+	}
+	return Validation{}, fmt.Errorf("kops validate cluster printed no result: %w", unreadable)
+}
