@@ -12,6 +12,7 @@ import (
 // All are the values of --provider. The first is the default.
 var All = job.ProviderKinds{
 	{Name: "local", Define: defineLocal},
+	{Name: "kind", Define: defineKind},
 	{Name: "eks", Define: defineEKS},
 	{Name: "kops", Define: defineKops},
 	{Name: "existing", Define: defineExisting},

@@ -1,0 +1,165 @@
+package kind
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+	"sigs.k8s.io/kind/pkg/cluster"
+	"sigs.k8s.io/kind/pkg/cluster/nodeutils"
+
+	"github.com/phasegate/phasegate/framework/report"
+	"github.com/phasegate/phasegate/internal/files"
+	"github.com/phasegate/phasegate/internal/kubeconfig"
+)
+
+const kubeadmConfig = "--config=/kind/kubeadm.conf"
+
+// oldest is the first Kubernetes whose kubeadm needs no steps but those here.
+var oldest = version.MajorMinor(1, 25)
+
+// startControlPlane begins afresh unless it has finished before, because kubeadm cannot resume.
+func (p *Provider) startControlPlane(ctx context.Context, events report.Sink) error {
+	if err := p.record(func(s *state) { s.Config = p.config }); err != nil {
+		return err
+	}
+	found, err := p.containers(ctx)
+	switch ours := found.isOurs(p.saved()); {
+	case err != nil:
+		return err
+	case ours && p.saved().Started:
+		return p.writeKubeconfig(ctx, found)
+	case ours:
+		events.Notef("removing the half-made cluster %s", p.config.Name)
+		if err := p.remove(ctx, found.engine); err != nil {
+			return err
+		}
+	case len(found.all()) > 0:
+		return fmt.Errorf("there is already a kind cluster named %s, which this run did not make; use another --cluster-name, or --provider=existing", p.config.Name)
+	}
+	if err := p.pullImages(ctx, events, found.engine); err != nil {
+		return err
+	}
+	if err := p.record(func(s *state) {
+		*s = state{Config: p.config, Nodes: p.options.Nodes, Engine: string(found.engine), Claimed: true}
+	}); err != nil {
+		return err
+	}
+	events.Notef("starting the containers of cluster %s", p.config.Name)
+	if err := p.createContainers(ctx, found.engine); err != nil {
+		return err
+	}
+	if found, err = p.running(ctx); err != nil {
+		return err
+	}
+	if err := setUpControlPlanes(found); err != nil {
+		return err
+	}
+	if err := p.record(func(s *state) { s.Started, s.Container = true, found.firstID }); err != nil {
+		return err
+	}
+	return p.writeKubeconfig(ctx, found)
+}
+
+// pullImages takes the one slow step out of kind's Create, so that it can be cancelled.
+func (p *Provider) pullImages(ctx context.Context, events report.Sink, runner engine) error {
+	if runner == "podman" {
+		return nil // it needs the names that kind rewrites for it
+	}
+	present := map[string]bool{}
+	for _, node := range p.config.Nodes {
+		if present[node.Image] {
+			continue
+		}
+		present[node.Image] = true
+		if _, err := runner.output(ctx, "inspect", "--type=image", "--", node.Image); err == nil {
+			continue
+		}
+		events.Notef("pulling %s", node.Image)
+		const attempts = 3
+		var err error
+		for range attempts {
+			if _, err = runner.output(ctx, "pull", "--", node.Image); err == nil {
+				break
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Provider) createContainers(ctx context.Context, runner engine) error {
+	p.creating.Add(1)
+	return untilDone(ctx, func() error {
+		defer p.creating.Done()
+		return runner.library().Create(p.config.Name,
+			cluster.CreateWithV1Alpha4Config(p.config.DeepCopy()), cluster.CreateWithKubeconfigPath(p.Kubeconfig()),
+			cluster.CreateWithStopBeforeSettingUpKubernetes(true), cluster.CreateWithRetain(true), // for their logs
+		)
+	})
+}
+
+// sharedFiles are what another control plane needs before it can join.
+var sharedFiles = []string{
+	"admin.conf", "pki/ca.crt", "pki/ca.key", "pki/front-proxy-ca.crt", "pki/front-proxy-ca.key",
+	"pki/etcd/ca.crt", "pki/etcd/ca.key", "pki/sa.pub", "pki/sa.key",
+}
+
+func setUpControlPlanes(found containers) error {
+	first := found.controlPlanes[0]
+	release, err := nodeutils.KubeVersion(first)
+	if err != nil {
+		return withOutput(err)
+	} else if parsed, err := version.ParseGeneric(release); err != nil || parsed.LessThan(oldest) {
+		return fmt.Errorf("the node image has Kubernetes %s; use %s or later", release, oldest)
+	}
+	if err := first.run("", "kubeadm", "init", kubeadmConfig, "--skip-token-print"); err != nil {
+		return err
+	}
+	// etcd takes one new member at a time.
+	for _, other := range found.controlPlanes[1:] {
+		for _, file := range sharedFiles {
+			if err := nodeutils.CopyNodeToNode(first, other, "/etc/kubernetes/"+file); err != nil {
+				return err
+			}
+		}
+		if err := other.run("", "kubeadm", "join", kubeadmConfig); err != nil {
+			return err
+		}
+	}
+	if len(found.all()) > 1 {
+		return nil
+	}
+	// A lone node has to run the workloads too.
+	if err := first.kubectl("", "taint", "nodes", "--all", "node-role.kubernetes.io/control-plane-"); err != nil {
+		return err
+	}
+	return first.kubectl("", "label", "nodes", "--all", "node.kubernetes.io/exclude-from-external-load-balancers-")
+}
+
+// writeKubeconfig lists each replica's own port, since an answer through the load balancer proves only one of them.
+func (p *Provider) writeKubeconfig(ctx context.Context, found containers) error {
+	written, err := found.engine.library().KubeConfig(p.config.Name, false)
+	if err != nil {
+		return withOutput(err)
+	}
+	encoded := []byte(written)
+	if len(found.controlPlanes) > 1 {
+		var replicas []string
+		for _, replica := range found.controlPlanes {
+			published, err := found.engine.output(ctx, "port", replica.String(), "6443/tcp")
+			if err != nil {
+				return err
+			}
+			address, _, _ := strings.Cut(published, "\n")
+			replicas = append(replicas, "https://"+address)
+		}
+		if encoded, err = kubeconfig.WithReplicas(encoded, replicas); err != nil {
+			return err
+		}
+	}
+	return files.Write(p.Kubeconfig(), encoded, files.Private)
+}

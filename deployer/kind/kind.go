@@ -1,0 +1,126 @@
+// Package kind brings a kind cluster up in steps: the control plane, its network,
+// and only then the workers. It needs a container engine, but no kind program.
+package kind
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"regexp"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
+
+	"github.com/phasegate/phasegate/framework/checks"
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/framework/phase"
+)
+
+const cniPhase = "cni"
+
+// startTimeout allows for pulling a node image.
+const startTimeout = 15 * time.Minute
+
+// Options describe a kind cluster.
+type Options struct {
+	// Dir is the run directory. It is required.
+	Dir string
+	// Name is the cluster's. Empty means that of Config, or else one made from Run, or else from Dir.
+	Name, Run string
+	// Config is the path of a kind configuration file.
+	Config string
+	// Image is every node's. Empty means that of Config, or kind's default.
+	Image string
+	// Nodes is the number of workers, for a Config that lists no nodes. With none, pods run on the control plane.
+	Nodes int
+	// Timeout, if set, replaces each phase's own limit.
+	Timeout time.Duration
+}
+
+// Provider is a phase.Provider.
+type Provider struct {
+	options Options
+	config  *v1alpha4.Cluster
+	// ownName is set when nobody else would have chosen the cluster's name.
+	ownName bool
+	// creating counts calls of kind's Create, which cannot be cancelled.
+	creating sync.WaitGroup
+
+	mu    sync.Mutex
+	state state
+}
+
+var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{0,49}$`)
+
+// New checks the options and starts nothing.
+func New(options Options) (_ *Provider, err error) {
+	switch {
+	case options.Dir == "":
+		return nil, errors.New("the kind provider needs a run directory")
+	case options.Nodes < 0:
+		return nil, fmt.Errorf("there cannot be %d nodes", options.Nodes)
+	}
+	if options.Dir, err = filepath.Abs(options.Dir); err != nil {
+		return nil, err
+	}
+	p := &Provider{options: options}
+	if err := p.load(); err != nil {
+		return nil, err
+	}
+	if p.state.Claimed {
+		// The file may have changed or gone since, and the cluster has not.
+		if p.config = p.state.Config; p.state.Nodes != options.Nodes {
+			return nil, fmt.Errorf("kind cannot add or remove a node of the cluster in %s; take it down first", options.Dir)
+		}
+		return p, nil
+	}
+	if p.config, err = loadConfig(options); errors.Is(err, fs.ErrNotExist) && p.state.Config != nil {
+		p.config = p.state.Config
+	} else if err != nil {
+		return nil, err
+	}
+	if p.ownName = p.config.Name == ""; p.ownName {
+		p.config.Name = fmt.Sprintf("phasegate-%.4x", sha256.Sum256([]byte(cmp.Or(options.Run, options.Dir))))
+	}
+	if !validName.MatchString(p.config.Name) {
+		return nil, fmt.Errorf("the cluster name %q must be up to 50 lower-case letters, digits, dots and dashes", p.config.Name)
+	}
+	return p, nil
+}
+
+// Phases are control-plane, cni and nodes.
+func (p *Provider) Phases() []phase.Phase {
+	network := []gate.Check{checks.Namespace(metav1.NamespaceDefault)}
+	if !p.config.Networking.DisableDefaultCNI {
+		network = append(network, checks.Nodes(count(p.config, v1alpha4.ControlPlaneRole)), addOn("DaemonSet", "kindnet"))
+	}
+	limit := p.options.Timeout
+	return []phase.Phase{
+		{Name: phase.ControlPlane, Timeout: cmp.Or(limit, startTimeout), Action: p.startControlPlane, Gate: gate.Gate{Checks: []gate.Check{checks.APIServer()}}},
+		{Name: cniPhase, Timeout: limit, Needs: []string{phase.ControlPlane}, Action: p.installAddOns, Gate: gate.Gate{Checks: network}},
+		{Name: phase.Nodes, Timeout: limit, Needs: []string{cniPhase}, Action: p.joinWorkers, Gate: gate.Gate{Checks: []gate.Check{
+			checks.Nodes(len(p.config.Nodes)), addOn("DaemonSet", "kindnet"), addOn("DaemonSet", "kube-proxy"), addOn("Deployment", "coredns"),
+		}}},
+	}
+}
+
+// Kubeconfig is DIR/kubeconfig. For several control planes, it lists each one's own address too.
+func (p *Provider) Kubeconfig() string { return filepath.Join(p.options.Dir, "kubeconfig") }
+
+// Attach reports whether the cluster of an earlier command still has its containers.
+func (p *Provider) Attach(ctx context.Context) (bool, error) {
+	if !p.saved().Started {
+		return p.saved().Config != nil, nil
+	}
+	containers, err := p.containers(ctx)
+	if err != nil || containers.isOurs(p.saved()) {
+		return err == nil, err
+	}
+	return false, p.record(func(s *state) { *s = state{Config: p.config} })
+}
