@@ -78,7 +78,7 @@ func conversionProbes(ctx context.Context, finder *probe.Finder, resource kube.R
 				return
 			}
 		}
-		for _, object := range finder.Live(ctx, resource, labels.Everything()) {
+		for _, object := range finder.Live(ctx, resource, labels.Everything(), labels.Everything()) {
 			if !yield(&probe.Request{Resource: resource, Operation: admission.Update, Object: object}) {
 				return
 			}

@@ -153,8 +153,11 @@ func cached(ctx context.Context, version Version, progress func(string)) (string
 	if err != nil || isComplete(dir) {
 		return dir, err
 	}
-	if patches, _ := filepath.Glob(dir + ".[0-9]*"); len(patches) > 0 && isComplete(patches[len(patches)-1]) {
-		return patches[len(patches)-1], nil
+	fetched, _ := os.ReadDir(filepath.Dir(dir)) // there is none before the first fetch
+	for _, entry := range slices.Backward(fetched) {
+		if patch := filepath.Join(filepath.Dir(dir), entry.Name()); version.matches(Version(entry.Name())) && isComplete(patch) {
+			return patch, nil
+		}
 	}
 	if err := os.MkdirAll(filepath.Dir(dir), files.PublicDir); err != nil {
 		return "", err

@@ -112,7 +112,7 @@ func (f *Finder) requests(ctx context.Context, wanted target, hook Hook) iter.Se
 		return f.Creates(ctx, wanted.resource, namespaces, objects)
 	}
 	return func(yield func(*Request) bool) {
-		for _, object := range f.Live(ctx, wanted.resource, objects) {
+		for _, object := range f.Live(ctx, wanted.resource, namespaces, objects) {
 			if wanted.resource == kube.Secrets {
 				delete(object.Object, "data") // the request names the object, and a direct review must not carry it
 				object.SetAnnotations(nil)

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
@@ -48,7 +49,7 @@ func (f *Finder) Creates(ctx context.Context, resource kube.Resource, namespaces
 			places = f.namespaces(ctx, namespaces)
 		}
 		for _, namespace := range places {
-			for object := range f.drafts(ctx, resource) {
+			for object := range f.drafts(ctx, resource, namespaces) {
 				object.SetGroupVersionKind(resource.GVK())
 				object.SetNamespace(namespace)
 				satisfy(object, objects)
@@ -66,8 +67,9 @@ func (f *Finder) Creates(ctx context.Context, resource kube.Resource, namespaces
 }
 
 // drafts yields fresh copies: of examples, of made-up objects, and of live ones.
-func (f *Finder) drafts(ctx context.Context, resource kube.Resource) iter.Seq[*unstructured.Unstructured] {
-	const fewest = 2
+func (f *Finder) drafts(ctx context.Context, resource kube.Resource, namespaces labels.Selector) iter.Seq[*unstructured.Unstructured] {
+	// Examples are held to a few, so that a webhook that refuses them all leaves room for other kinds of probe.
+	const mostExamples = 3
 	return func(yield func(*unstructured.Unstructured) bool) {
 		// The name is kept on a second try, for rules and conditions that look at it.
 		offerCopies := func(originals []*unstructured.Unstructured) bool {
@@ -75,7 +77,7 @@ func (f *Finder) drafts(ctx context.Context, resource kube.Resource) iter.Seq[*u
 			if resource == kube.Secrets {
 				return true
 			}
-			for _, original := range originals[:min(len(originals), fewest)] {
+			for _, original := range originals {
 				if !yield(draft(original, Name)) || !yield(draft(original, original.GetName())) {
 					return false
 				}
@@ -83,7 +85,7 @@ func (f *Finder) drafts(ctx context.Context, resource kube.Resource) iter.Seq[*u
 			return true
 		}
 		examples := slices.DeleteFunc(slices.Clone(f.Examples), func(o *unstructured.Unstructured) bool { return o.GroupVersionKind() != resource.GVK() })
-		if !offerCopies(examples) {
+		if !offerCopies(examples[:min(len(examples), mostExamples)]) {
 			return
 		}
 		for _, object := range f.madeUp(ctx, resource) {
@@ -91,7 +93,7 @@ func (f *Finder) drafts(ctx context.Context, resource kube.Resource) iter.Seq[*u
 				return
 			}
 		}
-		offerCopies(f.Live(ctx, resource, labels.Everything()))
+		offerCopies(f.Live(ctx, resource, namespaces, labels.Everything()))
 	}
 }
 
@@ -150,20 +152,25 @@ func SchemaOf(crd *apiextensionsv1.CustomResourceDefinition, version string) *sa
 	return nil
 }
 
-// Live returns a few stored objects of the resource.
-func (f *Finder) Live(ctx context.Context, resource kube.Resource, selector labels.Selector) []*unstructured.Unstructured {
-	items, err := kube.Sample(ctx, f.View.Client(), resource, "", selector)
-	if kube.LacksRight(err) && resource.Namespaced {
-		items, err = kube.Sample(ctx, f.View.Client(), resource, f.Namespace, selector)
+// Live returns a few stored objects of the resource: from the likeliest namespaces, and then from any.
+func (f *Finder) Live(ctx context.Context, resource kube.Resource, namespaces, selector labels.Selector) []*unstructured.Unstructured {
+	var items []kube.Fields
+	places := []string{metav1.NamespaceAll}
+	if resource.Namespaced {
+		places = append(f.namespaces(ctx, namespaces), metav1.NamespaceAll)
 	}
-	if err != nil {
-		f.note(err)
+	for _, namespace := range places {
+		more, err := kube.Sample(ctx, f.View.Client(), resource, namespace, selector)
+		if items = append(items, more...); err != nil {
+			f.note(err)
+		}
 	}
 	var objects []*unstructured.Unstructured
 	for _, fields := range items {
 		object := &unstructured.Unstructured{Object: fields}
 		object.SetGroupVersionKind(resource.GVK())
-		if object.GetDeletionTimestamp() == nil {
+		repeated := slices.ContainsFunc(objects, func(o *unstructured.Unstructured) bool { return o.GetUID() == object.GetUID() })
+		if object.GetDeletionTimestamp() == nil && !repeated {
 			objects = append(objects, object)
 		}
 	}
