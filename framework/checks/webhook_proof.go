@@ -37,6 +37,8 @@ type hookProver struct {
 type probeMemory struct {
 	sync.Mutex
 	request *probe.Request
+	// failures counts the looks in a row at which the call failed.
+	failures int
 }
 
 func (s *scope) newHookProver(ctx context.Context, view *kube.View, hook probe.Hook) (*hookProver, error) {
@@ -69,10 +71,24 @@ func (p *hookProver) sample() (*probe.Request, bool) {
 	return p.memory.request, true
 }
 
-func (p *hookProver) remember(request *probe.Request) {
+func (p *hookProver) remember(request *probe.Request, failed bool) {
 	p.memory.Lock()
 	defer p.memory.Unlock()
-	p.memory.request = request
+	if p.memory.request, p.memory.failures = request, p.memory.failures+1; !failed {
+		p.memory.failures = 0
+	}
+}
+
+// firstChoice returns the probe to retry. Now and then it returns none, but how
+// many candidates to pass over, in case the webhook fails only on that object.
+func (p *hookProver) firstChoice() (retry *probe.Request, skip int) {
+	const retries = 5
+	p.memory.Lock()
+	defer p.memory.Unlock()
+	if failures := p.memory.failures; failures > 0 && failures%retries == 0 {
+		return nil, failures / retries % mostProbes
+	}
+	return p.memory.request, 0
 }
 
 func (p *hookProver) prove(ctx context.Context, replica *kube.Replica) (proof, error) {
@@ -94,7 +110,7 @@ func (p *hookProver) prove(ctx context.Context, replica *kube.Replica) (proof, e
 // attempt is what one probe showed.
 type attempt struct {
 	proof proof
-	// fault is a reason to keep waiting; final says that no other object would get further.
+	// fault is a reason to keep waiting; final ends the search for this look.
 	fault error
 	final bool
 	// miss is why the probe did not get as far as the webhook.
@@ -109,7 +125,7 @@ func (p *hookProver) search(ctx context.Context, replica *kube.Replica) (proof, 
 	for request := range p.candidates(ctx, finder) {
 		tried := p.try(ctx, replica, request)
 		if tried.miss == "" && (tried.fault == nil || tried.final) {
-			p.remember(request)
+			p.remember(request, tried.fault != nil)
 			return tried.proof, tried.fault
 		}
 		fault, miss = cmp.Or(fault, tried.fault), cmp.Or(miss, tried.miss)
@@ -131,20 +147,21 @@ func (p *hookProver) search(ctx context.Context, replica *kube.Replica) (proof, 
 // candidates puts off the probes that a namesake would also answer.
 func (p *hookProver) candidates(ctx context.Context, finder *probe.Finder) iter.Seq[*probe.Request] {
 	return func(yield func(*probe.Request) bool) {
-		if last, ok := p.sample(); ok && p.matcher.Matches(ctx, p.hook, last) == probe.Yes && !yield(last) {
+		last, skip := p.firstChoice()
+		if last != nil && p.matcher.Matches(ctx, p.hook, last) == probe.Yes && !yield(last) {
 			return
 		}
-		var shared []*probe.Request
+		var putOff []*probe.Request
 		for request := range finder.For(ctx, p.matcher, p.hook) {
-			if len(p.matcher.Suspects(ctx, p.all, request, probe.Answer{Hook: p.hook.GetName()})) == 1 {
+			if skip--; skip < 0 && len(p.matcher.Suspects(ctx, p.all, request, probe.Answer{Hook: p.hook.GetName()})) == 1 {
 				if !yield(request) {
 					return
 				}
-			} else if shared = append(shared, request); len(shared) == mostProbes {
+			} else if putOff = append(putOff, request); len(putOff) == mostProbes {
 				break
 			}
 		}
-		for _, request := range shared {
+		for _, request := range putOff {
 			if !yield(request) {
 				return
 			}
@@ -172,9 +189,9 @@ func (p *hookProver) try(ctx context.Context, replica *kube.Replica, request *pr
 		shown := proof{evidence: fmt.Sprintf("%s; its count of answers rose by %d, and of failures by 0", sent, tally.Answers), gap: p.ambiguity}
 		switch {
 		case tally.Failures > 0:
-			return attempt{fault: p.failing()}
+			return attempt{fault: p.failing(), final: true}
 		case tally.Answers < tally.Least:
-			return attempt{fault: notYet("the apiserver does not call it yet: a %s went past it", request)}
+			return attempt{fault: notYet("the apiserver does not call it yet: a %s went past it", request), final: true}
 		case tally.Answers <= tally.Most:
 			return attempt{proof: shown}
 		case round == quietRounds:
@@ -212,7 +229,7 @@ func (p *hookProver) judgeAnswer(ctx context.Context, request *probe.Request, an
 	case answer.Kind == probe.NoAnswer:
 		return attempt{fault: answer.Err, final: true}, true
 	case answer.Kind == probe.CallFailed && named:
-		return attempt{fault: notYet("%s", answer), final: answer.Unreachable()}, true
+		return attempt{fault: notYet("%s", answer), final: true}, true
 	case answer.Kind == probe.Denied && named && p.ambiguity == "" && len(p.matcher.Suspects(ctx, p.all, request, answer)) == 1:
 		return attempt{proof: proof{evidence: fmt.Sprintf("it denied a %s, which is an answer", request)}}, true
 	case p.matcher.Called(ctx, p.hook, p.all, request, answer) == probe.Yes:
