@@ -189,7 +189,7 @@ func (p *Provider) Attach(ctx context.Context) (bool, error) {
 	}
 	record := p.journal.read()
 	if record.Version == "" {
-		return false, nil
+		return record.Run != "", nil // it has made nothing, or its journal is lost and must be rebuilt
 	}
 	cluster, err := account.Cluster(ctx, p.name)
 	switch {
@@ -204,13 +204,8 @@ func (p *Provider) Attach(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	wasMade := func(key string) bool {
-		return record.Created[key].ID != "" && time.Since(record.Created[key].At) > p.settle
-	}
-	if p.isStatic() || wasMade(keyOf(eksaccount.Cluster, p.name)) || len(vpcs) == 0 && wasMade(keyOf(eksaccount.VPC, p.name)) {
-		return false, nil
-	}
-	return true, nil
+	wasMade := func(kind string) bool { return record.Created[keyOf(kind, p.name)].ID != "" }
+	return !wasMade(eksaccount.Cluster) && (len(vpcs) > 0 || !wasMade(eksaccount.VPC)), nil
 }
 
 // Down removes all that carries the run's tags, and what its cluster made. It needs no run directory.

@@ -14,6 +14,8 @@ import (
 // lagLimit is how long a call is retried while AWS says that something new does not exist.
 const lagLimit = 3 * time.Minute
 
+const unlisted = "it has been created, but is not listed yet"
+
 // wanted is a resource to create unless it exists.
 type wanted struct {
 	kind, name string
@@ -29,7 +31,7 @@ func noRetries(options *ec2.Options) { options.RetryMaxAttempts = 1 }
 
 // ensure journals the creation before it asks for it, and never asks twice while the first may yet show up.
 func (s *session) ensure(ctx context.Context, w wanted) (id string, err error) {
-	key, began := keyOf(w.kind, w.name), time.Now()
+	key, began, created := keyOf(w.kind, w.name), time.Now(), false
 	note := func(id string) error {
 		return s.journal.update(func(r *record) { r.Created[key] = creation{Kind: w.kind, ID: id, At: time.Now()} })
 	}
@@ -39,6 +41,8 @@ func (s *session) ensure(ctx context.Context, w wanted) (id string, err error) {
 			return "", err
 		} else if id != "" {
 			return "", note(id)
+		} else if created {
+			return unlisted, nil
 		} else if w.duplicable && time.Since(earlier.At) < s.settle {
 			return "an earlier request may have created it, and AWS lists what is new only after a moment", nil
 		}
@@ -47,6 +51,9 @@ func (s *session) ensure(ctx context.Context, w wanted) (id string, err error) {
 		}
 		if id, err = w.create(ctx); err == nil {
 			s.events.Notef("created %s %s", w.kind, id)
+			if created = true; w.duplicable {
+				return unlisted, note(id) // only its tags can find it again, so they must be seen to
+			}
 			return "", note(id)
 		}
 		var noteErr error

@@ -43,11 +43,12 @@ func (s *session) resolveMachines(ctx context.Context, r *record) (err error) {
 			return err
 		}
 	}
-	asked := s.options.InstanceTypes
-	if len(asked) == 0 {
-		if asked = x86Types; r.Image.ARM || strings.Contains(string(s.amiType()), "ARM_64") {
-			asked = armTypes
-		}
+	asked, architecture := x86Types, ec2types.ArchitectureTypeX8664
+	if r.Image.ARM || strings.Contains(string(s.amiType()), "ARM_64") {
+		asked, architecture = armTypes, ec2types.ArchitectureTypeArm64
+	}
+	if len(s.options.InstanceTypes) > 0 {
+		asked = s.options.InstanceTypes
 	}
 	input := &ec2.DescribeInstanceTypeOfferingsInput{LocationType: ec2types.LocationTypeAvailabilityZone, Filters: []ec2types.Filter{eksaccount.Filter("instance-type", asked...)}}
 	offerings, err := eksaccount.All(ctx, ec2.NewDescribeInstanceTypeOfferingsPaginator(s.EC2, input),
@@ -64,6 +65,8 @@ func (s *session) resolveMachines(ctx context.Context, r *record) (err error) {
 	for _, name := range s.options.InstanceTypes {
 		if !slices.ContainsFunc(offerings, func(o ec2types.InstanceTypeOffering) bool { return string(o.InstanceType) == name }) {
 			return fmt.Errorf("%s has no instance type %q", s.Region, name)
+		} else if err := s.checkArchitecture(ctx, name, architecture); err != nil {
+			return err
 		}
 	}
 	if len(s.options.SubnetIDs) > 0 {
@@ -79,6 +82,20 @@ func (s *session) resolveMachines(ctx context.Context, r *record) (err error) {
 	})
 	if len(r.InstanceTypes) == 0 {
 		return fmt.Errorf("none of %s is offered in all of %s", strings.Join(asked, ", "), strings.Join(r.Zones, ", "))
+	}
+	return nil
+}
+
+// checkArchitecture finds now what EKS would only after the ten minutes of the control plane.
+func (s *session) checkArchitecture(ctx context.Context, instanceType string, architecture ec2types.ArchitectureType) error {
+	out, err := s.EC2.DescribeInstanceTypes(ctx, &ec2.DescribeInstanceTypesInput{InstanceTypes: []ec2types.InstanceType{ec2types.InstanceType(instanceType)}})
+	if err != nil {
+		return err
+	}
+	for _, info := range out.InstanceTypes {
+		if info.ProcessorInfo != nil && !slices.Contains(info.ProcessorInfo.SupportedArchitectures, architecture) {
+			return fmt.Errorf("instance type %s cannot run the nodes' %s image; choose another with --ami-type or --ami", instanceType, architecture)
+		}
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -35,7 +36,7 @@ var notInNames = regexp.MustCompile(`[^a-z0-9-]`)
 // Name is that of a run's cluster, and starts those of its other resources. It leaves room for a suffix in a role's 64 characters.
 func Name(run string) string {
 	if len(run) > 40 || notInNames.MatchString(run) {
-		return fmt.Sprintf("%s%.31s-%.4x", namePrefix, notInNames.ReplaceAllString(run, "-"), sha256.Sum256([]byte(run)))
+		return fmt.Sprintf("%s%.31s-%.4x", namePrefix, notInNames.ReplaceAllString(strings.ToLower(run), "-"), sha256.Sum256([]byte(run)))
 	}
 	return namePrefix + run
 }

@@ -148,6 +148,7 @@ func (t Teardown) Delete(ctx context.Context, account *Account, events report.Si
 		}
 	}
 	if len(left) == 0 {
+		events.Notef("run %s has nothing left in %s of account %s", t.Run, f.Region, f.Caller.AccountID)
 		return nil
 	}
 	return fmt.Errorf("run %s has resources left in %s of account %s:\n  %s", t.Run, f.Region, f.Caller.AccountID, strings.Join(append(left, f.blockers(ctx)...), "\n  "))

@@ -103,7 +103,9 @@ type AWS struct {
 	counts    map[string]int
 	unlisted  map[string]int
 	clusters  map[string]*cluster
-	failures  []error
+	// joined is the cluster of each Auto Scaling group's nodes.
+	joined   map[string]*cluster
+	failures []error
 }
 
 // Start serves the account on a loopback port.
@@ -117,7 +119,7 @@ func Start(config Config) (*AWS, error) {
 		URL: "http://" + listener.Addr().String(), config: config, behaviour: config.Behaviour,
 		EC2: ec2.NewFromConfig(direct), IAM: iam.NewFromConfig(direct), AutoScaling: autoscaling.NewFromConfig(direct),
 		ELB: elb.NewFromConfig(direct), ELBv2: elbv2.NewFromConfig(direct),
-		counts: map[string]int{}, unlisted: map[string]int{}, clusters: map[string]*cluster{},
+		counts: map[string]int{}, unlisted: map[string]int{}, clusters: map[string]*cluster{}, joined: map[string]*cluster{},
 	}
 	a.life, a.end = context.WithCancel(context.Background())
 	a.routes, a.server = a.eksRoutes(), newServer(http.HandlerFunc(a.serve))

@@ -159,3 +159,14 @@ func (e *apiError) write(w http.ResponseWriter, service string) {
 	w.WriteHeader(e.status)
 	_, _ = fmt.Fprintf(w, envelope, fmt.Sprintf("<Error><Code>%s</Code><Message>%s</Message></Error>", e.code, &message))
 }
+
+// Deny is an Intercept that refuses some actions. It returns what ends it.
+func (a *AWS) Deny(actions ...string) (allow func()) {
+	a.Intercept(func(call Call) Fault {
+		if slices.Contains(actions, call.Action) {
+			return Deny
+		}
+		return NoFault
+	})
+	return func() { a.Intercept(nil) }
+}

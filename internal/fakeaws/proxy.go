@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
@@ -32,7 +33,7 @@ func (a *AWS) serveMoto(w *httptest.ResponseRecorder, r *http.Request, action st
 		_, _ = fmt.Fprintf(w, "<%sResponse></%[1]sResponse>", verb)
 		return
 	}
-	err := a.checkDependents(r.Context(), action, form)
+	err := a.checkAsAWS(r.Context(), action, form)
 	if err == nil {
 		err = a.forward(w, r, body)
 	}
@@ -76,10 +77,16 @@ func (a *AWS) forward(w http.ResponseWriter, r *http.Request, body []byte) error
 	return err
 }
 
-// checkDependents refuses the deletions that AWS would, and moto does not.
-func (a *AWS) checkDependents(ctx context.Context, action string, form url.Values) error {
+// checkAsAWS refuses what AWS would, and moto does not.
+func (a *AWS) checkAsAWS(ctx context.Context, action string, form url.Values) error {
 	var id string
 	switch action {
+	case "autoscaling:CreateAutoScalingGroup":
+		out, err := a.AutoScaling.DescribeAutoScalingGroups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{form.Get("AutoScalingGroupName")}})
+		if err == nil && len(out.AutoScalingGroups) > 0 {
+			return refusal(http.StatusBadRequest, "AlreadyExists", "AutoScalingGroup by this name already exists")
+		}
+		return err
 	case "ec2:DeleteSubnet":
 		id = form.Get("SubnetId")
 	case "ec2:DeleteSecurityGroup":

@@ -82,3 +82,6 @@ func (a Tested) Count(action string) (count int) {
 	}
 	return count
 }
+
+// In returns the same account, for a subtest.
+func (a Tested) In(t testing.TB) Tested { return Tested{a.AWS, t} }

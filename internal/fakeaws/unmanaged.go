@@ -23,23 +23,25 @@ func (a *AWS) followScaling(ctx context.Context, action, name string) error {
 	switch action {
 	case "autoscaling:DeleteAutoScalingGroup":
 		err := a.releaseInterfaces(ctx)
-		for _, c := range a.clusters {
-			if c.Status == active {
-				_, nodesErr := c.plane.setNodes(ctx, name, nil, nil)
-				err = errors.Join(err, nodesErr)
-			}
+		if c := a.joined[name]; c != nil && c.Status == active {
+			_, nodesErr := c.plane.setNodes(ctx, name, nil, nil)
+			err = errors.Join(err, nodesErr)
 		}
+		delete(a.joined, name)
 		return err
 	case "autoscaling:CreateAutoScalingGroup", "autoscaling:UpdateAutoScalingGroup":
 	default:
 		return nil
 	}
 	out, err := a.AutoScaling.DescribeAutoScalingGroups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{name}})
-	if err != nil || out.AutoScalingGroups[0].MixedInstancesPolicy == nil {
+	if err != nil {
 		return err
 	}
 	group := out.AutoScalingGroups[0]
-	c, err := a.clusterJoinedBy(ctx, group.MixedInstancesPolicy.LaunchTemplate.LaunchTemplateSpecification.LaunchTemplateId)
+	if policy := group.MixedInstancesPolicy; policy != nil { // which moto forgets at an update
+		a.joined[name], err = a.clusterJoinedBy(ctx, policy.LaunchTemplate.LaunchTemplateSpecification.LaunchTemplateId)
+	}
+	c := a.joined[name]
 	if c == nil {
 		return err
 	}

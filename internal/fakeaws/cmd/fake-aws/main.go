@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -67,12 +66,7 @@ func run(ctx context.Context, behaviour fakeaws.Behaviour, denied, argv []string
 		return 0, err
 	}
 	defer func() { err = errors.Join(append(account.Close(), err)...) }()
-	account.Intercept(func(call fakeaws.Call) fakeaws.Fault {
-		if slices.Contains(denied, call.Action) {
-			return fakeaws.Deny
-		}
-		return fakeaws.NoFault
-	})
+	account.Deny(denied...)
 	before, err := account.Inventory(ctx)
 	if err != nil {
 		return 0, err

@@ -1,0 +1,197 @@
+package eks
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awseks "github.com/aws/aws-sdk-go-v2/service/eks"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/framework/phase"
+	"github.com/phasegate/phasegate/framework/report"
+	"github.com/phasegate/phasegate/internal/fakeaws"
+	"github.com/phasegate/phasegate/internal/testkit"
+)
+
+const webhookAddon = "amazon-cloudwatch-observability"
+
+func (r *run) client() *kubernetes.Clientset {
+	return got(kubernetes.NewForConfig(got(gate.LoadCluster(r.provider().Kubeconfig(), "")).Config))
+}
+
+// staysShut runs phases until they have said all these things, and requires them not to have passed by then.
+func (r *run) staysShut(phases []phase.Phase, reasons ...string) {
+	r.t.Helper()
+	ctx, stop := context.WithCancel(testkit.Context(r.t))
+	defer stop()
+	heard := &run{}
+	err := phase.Runner{Provider: r.provider(), Phases: phases, Events: func(event report.Event) {
+		heard.hear(event)
+		if !slices.ContainsFunc(reasons, func(reason string) bool { return !strings.Contains(heard.output(), reason) }) {
+			stop()
+		}
+	}}.Run(ctx, "")
+	testkit.Contains(r.t, heard.output(), reasons...)
+	if _, shut := errors.AsType[*gate.Error](err); !shut {
+		r.t.Fatalf("the gate did not stay shut: %v", err)
+	}
+}
+
+// alone is one phase, needing no other.
+func (r *run) alone(name string) []phase.Phase {
+	phases := r.provider().Phases()
+	chosen := phases[slices.IndexFunc(phases, func(p phase.Phase) bool { return p.Name == name })]
+	chosen.Needs = nil
+	return []phase.Phase{chosen}
+}
+
+// One cluster serves every step, since starting one is most of the cost.
+func TestAddonsAreAwaitedAfterTheNodes(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{Programs: testkit.Programs(t), Behaviour: fakeaws.Awkward})
+	before := account.List()
+	r := newRun(t, account, Options{Nodes: 2, Addons: []string{"vpc-cni:latest", "coredns:default", webhookAddon}})
+	testkit.Must(t, r.up(CreateAddons))
+	if made := account.List(); !slices.Contains(made, "add-on vpc-cni") || slices.Contains(made, "add-on coredns") {
+		t.Errorf("before the nodes there is %v", made)
+	}
+
+	t.Log("waiting before the nodes fails, and takes neither ACTIVE nor 0 of 0 for ready")
+	r.staysShut(r.alone(WaitAddons),
+		"addon/coredns pending: DEGRADED; InsufficientNumberOfReplicas", "aws-node pending: 0 of 0 pods, because there is no ready node")
+	early := r.alone(WaitAddons)
+	early[0].Timeout = 3 * time.Second
+	fails(t, phase.Runner{Provider: r.provider(), Phases: early}.Run(testkit.Context(t), ""), "timed out", "addon/coredns")
+
+	t.Log("the split order passes, through DEGRADED")
+	testkit.Must(t, r.up(""))
+	testkit.Contains(t, r.output(),
+		"addon/vpc-cni status holds: ACTIVE at v1.20.1-eksbuild.10", "aws-node holds", "coredns holds",
+		"controller-manager holds", "mpod.addons.example.test holds")
+	testkit.Lacks(t, r.output(), "no workload could be traced")
+
+	t.Log("an add-on that is ACTIVE with ready pods is still not proven while its webhook is down")
+	client, ctx := r.client(), testkit.Context(t)
+	setFault := func(fault string) {
+		got(client.CoreV1().Services("amazon-cloudwatch").Patch(ctx, webhookAddon+"-webhook-service", types.MergePatchType,
+			[]byte(`{"metadata":{"annotations":{"phasegate/fault":`+fault+`}}}`), metav1.PatchOptions{}))
+	}
+	setFault(`"closed"`)
+	r.staysShut(r.alone(WaitAddons), "mpod.addons.example.test pending")
+	setFault("null")
+
+	t.Log("a static cluster is proven and left alone")
+	earlier := len(account.Calls())
+	static := newRun(t, account, Options{Run: "guest", StaticClusterName: "phasegate-r1", Addons: []string{"coredns"}})
+	testkit.Must(t, static.up(""))
+	static.Addons, static.progress = []string{"coredns:v1.12.4-eksbuild.1"}, nil
+	fails(t, static.up(""), "broken", "it is at v1.12.3-eksbuild.1, not v1.12.4-eksbuild.1")
+	if testkit.Must(t, static.down()); len(mutations(account.Calls()[earlier:])) > 0 {
+		t.Errorf("it called %v", mutations(account.Calls()[earlier:]))
+	}
+
+	t.Log("a later up resizes the group")
+	r.Nodes = 3
+	testkit.Must(t, r.up(phase.Nodes))
+	testkit.Contains(t, r.output(), "nodes holds: 3/3 ready")
+
+	t.Log("a Service's load balancer is removed by its own controller")
+	got(client.CoreV1().Services("default").Create(ctx, &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, Ports: []corev1.ServicePort{{Port: 80}}},
+	}, metav1.CreateOptions{}))
+	testkit.Eventually(t, func() error {
+		if len(got(client.CoreV1().Services("default").Get(ctx, "web", metav1.GetOptions{})).Finalizers) == 0 {
+			return errors.New("it has no load balancer")
+		}
+		return nil
+	})
+	testkit.Must(t, r.down())
+	testkit.Contains(t, r.output(), "deleting service/default/web")
+	testkit.Lacks(t, r.output(), "deleting load balancer")
+	account.IsAsItWas(before)
+}
+
+func TestNodesThatFailAreExplainedAndReplaced(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{Programs: testkit.Programs(t), Behaviour: fakeaws.Behaviour{NodesNeverJoin: true}})
+	before := account.List()
+	r := newRun(t, account, Options{Nodes: 2})
+	consoles := func() []string {
+		logs := t.TempDir()
+		testkit.Must(t, r.provider().DumpLogs(testkit.Context(t), logs))
+		return append(got(filepath.Glob(filepath.Join(logs, "console-i-*.log"))), filepath.Join(logs, "eks-health.txt"))
+	}
+	fails(t, r.up(""), "phase nodes: broken", "CREATE_FAILED; NodeCreationFailure: Instances failed to join the kubernetes cluster (i-")
+	saved := consoles()
+	if len(saved) != 3 || testkit.Read(t, saved[0]) == "" {
+		t.Fatalf("the logs are %v", saved)
+	}
+	testkit.Contains(t, testkit.Read(t, saved[2]), "node group phasegate-r1-nodes: CREATE_FAILED; NodeCreationFailure")
+
+	t.Log("with no CNI the nodes join, but are never ready")
+	account.Behave(fakeaws.Behaviour{})
+	daemonSets, ctx := r.client().AppsV1().DaemonSets(metav1.NamespaceSystem), testkit.Context(t)
+	cni := got(daemonSets.Get(ctx, "aws-node", metav1.GetOptions{}))
+	testkit.Must(t, daemonSets.Delete(ctx, cni.Name, metav1.DeleteOptions{}))
+	fails(t, r.up(""), "NodeCreationFailure: Unhealthy nodes in the kubernetes cluster")
+
+	account.Behave(fakeaws.Behaviour{JoinTimeout: time.Minute})
+	cni.ObjectMeta = metav1.ObjectMeta{Name: cni.Name}
+	got(daemonSets.Create(ctx, cni, metav1.CreateOptions{}))
+	testkit.Must(t, r.up(""))
+	if saved := consoles(); len(saved) != 1 {
+		t.Errorf("the consoles of ready nodes were saved: %v", saved)
+	}
+	testkit.Must(t, r.down())
+	account.IsAsItWas(before)
+}
+
+func TestAFailedAddonIsBrokenAndThenReplaced(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{})
+	r := newRun(t, account, Options{Nodes: 1, Addons: []string{"vpc-cni"}})
+	testkit.Must(t, r.act(testkit.Context(t), phase.ControlPlane))
+	got(eksOf(account).CreateAddon(t.Context(), &awseks.CreateAddonInput{ClusterName: aws.String("phasegate-r1"), AddonName: aws.String("vpc-cni")}))
+	connected := got(r.provider().connect(t.Context()))
+	becomes := func(state gate.State, reason string) {
+		testkit.Eventually(t, func() error {
+			if seen := judgeAddon(addon{"vpc-cni", defaultVersion}, got(connected.Addon(t.Context(), "phasegate-r1", "vpc-cni"))); seen.State != state || !strings.Contains(seen.Reason, reason) {
+				return errors.New(seen.Reason)
+			}
+			return nil
+		})
+	}
+	becomes(gate.Broken, "CREATE_FAILED; ConfigurationConflict")
+	r.mustAct()
+	becomes(gate.Holds, "ACTIVE")
+	testkit.Must(t, r.down())
+}
+
+func TestALibrarysTokenIsRenewedUntilDown(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{})
+	r := newRun(t, account, Options{})
+	testkit.Must(t, r.act(testkit.Context(t), phase.ControlPlane))
+	p := r.provider()
+	p.tokens.every = 10 * time.Millisecond
+	config := got(gate.LoadCluster(p.Kubeconfig(), "")).Config
+	testkit.Lacks(t, testkit.Read(t, p.Kubeconfig()), "k8s-aws-v1", fakeaws.SecretKey)
+	first := testkit.Read(t, config.BearerTokenFile)
+	testkit.Eventually(t, func() error {
+		if token := testkit.Read(t, config.BearerTokenFile); token != first {
+			return fakeaws.VerifyToken(t.Context(), token, "phasegate-r1", time.Now())
+		}
+		return errors.New("the token is the same")
+	})
+	testkit.Must(t, p.Down(testkit.Context(t), nil))
+	if left := got(os.ReadDir(r.Dir)); len(left) > 0 {
+		t.Errorf("Down left %v", left)
+	}
+}

@@ -1,0 +1,123 @@
+package eks
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/phasegate/phasegate/internal/fakeaws"
+	"github.com/phasegate/phasegate/internal/testkit"
+)
+
+var prowJob = []string{
+	"kubetest2-phasegate", "--provider=eks", "--addons=vpc-cni:latest,coredns:default", "--nodes=2", "--up", "--down", "--test=phasegate",
+}
+
+func newShell(t *testing.T, account fakeaws.Tested) *testkit.Shell {
+	shell := testkit.NewShell(t, "cmd/kubetest2-phasegate", "cmd/kubetest2-tester-phasegate")
+	shell.Env = append(shell.Env, account.Env()...)
+	return shell
+}
+
+func TestAJobCanBeRehearsed(t *testing.T) {
+	shell := testkit.NewShell(t, "cmd/kubetest2-phasegate", "cmd/kubetest2-tester-phasegate")
+	output := shell.Run(0, slices.Concat([]string{filepath.Join(testkit.Root(), "hack", "fake-aws")}, prowJob, []string{"--emit-metrics"})...).Output
+	testkit.Contains(t, output, "warning: --emit-metrics has no effect", "fake-aws: nothing is left in the account")
+	testkit.Lacks(t, output, "k8s-aws-v1", fakeaws.SecretKey)
+	testkit.ReadJUnit(t, shell.Dir, "_artifacts", "junit_phasegate.xml").Passed(t,
+		"resolve-addons", "network", "roles", "control-plane", "create-addons", "nodes", "wait-addons", "down",
+		"control-plane/apiserver", "create-addons/apiserver", "nodes/apiserver", "wait-addons/apiserver")
+	shell.NothingRuns()
+}
+
+func TestAFaultAfterTheControlPlaneFailsTheSuiteBeforeAnyNodeGroup(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{Programs: testkit.Programs(t), Behaviour: fakeaws.Behaviour{BreakEndpointAt: "eks:CreateAddon"}})
+	before, shell := account.List(), newShell(t, account)
+	testkit.Contains(t, shell.Run(1, append(prowJob, "--suite-timeout=8s")...).Output, "the readiness suite failed")
+	cases := testkit.ReadJUnit(t, shell.Dir, "_artifacts", "junit_phasegate.xml")
+	cases.Passed(t, "control-plane/apiserver", "down")
+	testkit.Contains(t, cases["create-addons/apiserver"], "failed: ", "no apiserver is behind the endpoint")
+	if cases["nodes"] != "skipped" || account.Count("eks:CreateNodegroup") > 0 {
+		t.Errorf("nodes is %q, after %d calls", cases["nodes"], account.Count("eks:CreateNodegroup"))
+	}
+	account.IsAsItWas(before)
+}
+
+func TestUnmanagedNodesAfterAKillAndALostRunDirectory(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{Programs: testkit.Programs(t), Behaviour: fakeaws.Behaviour{RoleLag: 2}})
+	before, shell := account.List(), newShell(t, account)
+	started := make(chan *testkit.Running, 1)
+	account.Intercept(func(call fakeaws.Call) fakeaws.Fault {
+		if call.Action != "autoscaling:CreateAutoScalingGroup" {
+			return fakeaws.NoFault
+		}
+		(<-started).Signal(syscall.SIGKILL)
+		return fakeaws.LoseReply
+	})
+	up := shell.Start("phasegate", "up", "--provider=eks", "--run-id=Killed.1", "--nodes=2", "--unmanaged-nodes", "--ami=ami-0000000000000a001", "--user-data-format=nodeadm")
+	started <- up
+	up.Exits(128 + int(syscall.SIGKILL))
+	account.Intercept(nil)
+
+	testkit.Contains(t, shell.Run(0, "phasegate", "up", "--nodes=3", "--timeout=90s").Output, "control-plane (done earlier)", "✓ wait-addons")
+	testkit.Contains(t, shell.Run(0, "kubectl", "--kubeconfig=.phasegate/kubeconfig", "get", "nodes").Stdout, "nodes-3")
+	if count := account.Count("autoscaling:CreateAutoScalingGroup"); count != 1 {
+		t.Errorf("the group was created %d times", count)
+	}
+	testkit.Must(t, os.RemoveAll(filepath.Join(shell.Dir, ".phasegate")))
+	shell.Run(0, "phasegate", "down", "--provider=eks", "--run-id=Killed.1")
+	account.IsAsItWas(before)
+}
+
+func TestTheJanitorDeletesOnlyExpiredRunsAndOnlyWhenTold(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{})
+	strangersRole(t, account, "phasegate-untagged-cluster", "eks.amazonaws.com", "AmazonEKSClusterPolicy")
+	strangersNetwork(t, account, []string{"a"}, "Name", "phasegate-old")
+	live := newRun(t, account, Options{Run: "live", Nodes: 1}).mustAct().settled(account)
+	faraway := newRun(t, account, Options{Run: "faraway", Region: "eu-west-1", TTL: time.Nanosecond})
+	testkit.Must(t, faraway.act(testkit.Context(t), Roles))
+	before, shell := account.List(), newShell(t, account)
+
+	newRun(t, account, Options{Run: "old", Owner: "ci", Nodes: 1, TTL: time.Nanosecond}).mustAct().settled(account)
+	testkit.Must(t, newRun(t, account, Options{Run: "half", UnmanagedNodes: true, TTL: time.Nanosecond}).act(testkit.Context(t), Roles))
+	all := account.List()
+	listed := shell.Run(0, "phasegate", "janitor").Stdout
+	testkit.Contains(t, listed, "run old of ci", "cluster phasegate-old", "node group phasegate-old-nodes", "instance profile phasegate-half-nodes", "2 runs found")
+	testkit.Lacks(t, listed, "live", "faraway", "untagged")
+	account.IsAsItWas(all)
+
+	shell.Run(0, "phasegate", "janitor", "--provider=eks", "--region=us-west-2", "--yes")
+	account.IsAsItWas(before)
+	testkit.Must(t, live.down())
+	testkit.Must(t, faraway.down())
+}
+
+func TestADryRunAndBadFlagsTouchNothing(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{})
+	shell := newShell(t, account)
+	for _, command := range [][]string{{"phasegate", "up"}, {"phasegate", "run"}, {"kubetest2-phasegate", "--up", "--down"}} {
+		testkit.Contains(t, shell.Run(0, append(command, "--provider=eks", "--run-id=x", "--addons=coredns", "--dry-run")...).Stdout,
+			"control-plane, after network and roles\n", "wait-addons, after nodes\n", "vpc phasegate-x", "role phasegate-x-cluster",
+			"add-on coredns:default, after the nodes", "node group phasegate-x-nodes: 3 nodes")
+	}
+	testkit.Lacks(t, shell.Run(0, "phasegate", "up", "--dry-run", "--until=controllers").Stdout, "nodes")
+	for flag, want := range map[string]string{
+		"--auto-mode": "does not support kubetest2-eksapi's --auto-mode", "--ip-family=ipv6": "--ip-family=ipv6, only ipv4",
+		"--user-data-format=bottlerocket": "only nodeadm", "--up-cluster-header=x": "NAME:VALUE", "--node-ready-timeout=-1s": "negative",
+	} {
+		testkit.Contains(t, shell.Run(2, "phasegate", "up", "--provider=eks", flag).Stderr, want)
+	}
+	if written := got(os.ReadDir(shell.Dir)); len(written) > 0 || len(account.Calls()) > 0 {
+		t.Errorf("it wrote %v, and made %d calls", written, len(account.Calls()))
+	}
+}
+
+func TestTheTimeoutFlagShortensACloudsLimits(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{Behaviour: fakeaws.Behaviour{Delay: time.Hour}})
+	account.List() // moto is slow the first time that each service is called
+	testkit.Contains(t, newShell(t, account).Run(1, "phasegate", "up", "--provider=eks", "--timeout=3s", "--run-id=slow").Stderr,
+		"phase control-plane: cluster phasegate-slow: timed out after 3s; last seen: CREATING")
+}

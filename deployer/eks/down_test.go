@@ -1,0 +1,230 @@
+package eks
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	awseks "github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
+	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+	"github.com/aws/aws-sdk-go-v2/service/iam"
+
+	"github.com/phasegate/phasegate/internal/eksaccount"
+	"github.com/phasegate/phasegate/internal/fakeaws"
+	"github.com/phasegate/phasegate/internal/testkit"
+)
+
+// litter makes what the controllers of a cluster leave behind when they are not given the time to clean up.
+func litter(t *testing.T, account fakeaws.Tested, cluster string, vpc *string, subnets []string) {
+	ctx, owned := t.Context(), "kubernetes.io/cluster/"+cluster
+	var groups []string
+	for _, tag := range [][]string{{owned, "owned"}, {"elbv2.k8s.aws/cluster", cluster}} {
+		groups = append(groups, *got(account.EC2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
+			VpcId: vpc, GroupName: aws.String("k8s-" + cluster + tag[1]), Description: &cluster, TagSpecifications: fakeaws.TagsFor(ec2types.ResourceTypeSecurityGroup, tag...),
+		})).GroupId)
+	}
+	for i := range groups {
+		got(account.EC2.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{GroupId: &groups[i], IpPermissions: []ec2types.IpPermission{
+			{IpProtocol: aws.String("tcp"), FromPort: aws.Int32(80), ToPort: aws.Int32(80), UserIdGroupPairs: []ec2types.UserIdGroupPair{{GroupId: &groups[1-i]}}},
+		}}))
+	}
+	got(account.ELB.CreateLoadBalancer(ctx, &elb.CreateLoadBalancerInput{
+		LoadBalancerName: &cluster, Subnets: subnets, SecurityGroups: groups[:1], Tags: []elbtypes.Tag{{Key: &owned, Value: aws.String("owned")}},
+		Listeners: []elbtypes.Listener{{Protocol: aws.String("TCP"), LoadBalancerPort: 80, InstancePort: aws.Int32(30080)}},
+	}))
+	tags := []elbv2types.Tag{{Key: aws.String("elbv2.k8s.aws/cluster"), Value: &cluster}}
+	got(account.ELBv2.CreateLoadBalancer(ctx, &elbv2.CreateLoadBalancerInput{Name: aws.String(cluster + "-alb"), Subnets: subnets, SecurityGroups: groups[1:], Tags: tags}))
+	got(account.ELBv2.CreateTargetGroup(ctx, &elbv2.CreateTargetGroupInput{Name: &cluster, VpcId: vpc, Protocol: elbv2types.ProtocolEnumHttp, Port: aws.Int32(80), Tags: tags}))
+	got(account.EC2.CreateVolume(ctx, &ec2.CreateVolumeInput{
+		AvailabilityZone: aws.String(fakeaws.Region + "a"), Size: aws.Int32(1), TagSpecifications: fakeaws.TagsFor(ec2types.ResourceTypeVolume, owned, "owned"),
+	}))
+	got(account.EC2.CreateNetworkInterface(ctx, &ec2.CreateNetworkInterfaceInput{
+		SubnetId: &subnets[0], Groups: groups[:1], TagSpecifications: fakeaws.TagsFor(ec2types.ResourceTypeNetworkInterface, "eks:kubernetes-cni-node-name", "node"),
+	}))
+}
+
+func (r *run) network(account fakeaws.Tested) (vpc *string, subnets []string) {
+	subnets = r.provider().journal.read().Subnets
+	return got(account.EC2.DescribeSubnets(r.t.Context(), &ec2.DescribeSubnetsInput{SubnetIds: subnets})).Subnets[0].VpcId, subnets
+}
+
+func strangersRole(t *testing.T, account fakeaws.Tested, name, service, policy string) string {
+	trust := `{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Principal":{"Service":"` + service + `"},"Action":"sts:AssumeRole"}]}`
+	role := got(account.IAM.CreateRole(t.Context(), &iam.CreateRoleInput{RoleName: &name, AssumeRolePolicyDocument: &trust}))
+	got(account.IAM.AttachRolePolicy(t.Context(), &iam.AttachRolePolicyInput{RoleName: &name, PolicyArn: aws.String("arn:aws:iam::aws:policy/" + policy)}))
+	return *role.Role.Arn
+}
+
+// settled waits until EKS has made all that it will for the run.
+func (r *run) settled(account fakeaws.Tested) *run {
+	testkit.Must(r.t, eksaccount.Await(testkit.Context(r.t), nil, "nodes", func() (string, error) {
+		out, err := eksOf(account).DescribeNodegroup(r.t.Context(), &awseks.DescribeNodegroupInput{
+			ClusterName: aws.String(eksaccount.Name(r.Run)), NodegroupName: aws.String(eksaccount.NodesName(r.Run)),
+		})
+		if err != nil || out.Nodegroup.Status == types.NodegroupStatusActive || out.Nodegroup.Status == types.NodegroupStatusCreateFailed {
+			return "", err
+		}
+		return string(out.Nodegroup.Status), nil
+	}))
+	return r
+}
+
+func TestDownFromTagsAloneRemovesWhatTheClusterMadeAndNothingElse(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{})
+	neighbour := newRun(t, account, Options{Run: "r10", Nodes: 1}).mustAct().settled(account)
+	vpc, subnets := neighbour.network(account)
+	litter(t, account, "phasegate-r10", vpc, subnets)
+	strangersNetwork(t, account, []string{"a"}, "Name", "phasegate-r1")
+	strangersNetwork(t, account, []string{"a"}, eksaccount.RunTag, "r1", eksaccount.ProviderTag, "kops", eksaccount.RegionTag, fakeaws.Region)
+	strangersRole(t, account, "phasegate-r1-nodes-2", "ec2.amazonaws.com", "AmazonEKSWorkerNodePolicy")
+	before := account.List()
+
+	r := newRun(t, account, Options{Nodes: 1}).mustAct().settled(account)
+	vpc, subnets = r.network(account)
+	litter(t, account, "phasegate-r1", vpc, subnets)
+	got(account.IAM.PutRolePolicy(t.Context(), &iam.PutRolePolicyInput{
+		RoleName: aws.String("phasegate-r1-nodes"), PolicyName: aws.String("added-by-a-test"),
+		PolicyDocument: aws.String(`{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Action":"s3:GetObject","Resource":"*"}]}`),
+	}))
+	testkit.Must(t, os.RemoveAll(r.Dir))
+	account.Behave(fakeaws.Awkward)
+	earlier := len(account.Calls())
+	testkit.Must(t, r.down())
+	account.IsAsItWas(before)
+	deletions := mutations(account.Calls()[earlier:])
+	if slices.Index(deletions, "ec2:DeleteNetworkInterface") > slices.Index(deletions, "eks:DeleteCluster") {
+		t.Errorf("the leaked interfaces went after the cluster: %v", deletions)
+	}
+
+	account.Behave(fakeaws.Behaviour{})
+	earlier = len(account.Calls())
+	if testkit.Must(t, r.down()); len(mutations(account.Calls()[earlier:])) > 0 {
+		t.Error("a second Down found something to delete")
+	}
+	testkit.Must(t, neighbour.down())
+}
+
+func TestOurNameOnAStrangersResourceIsNotEnough(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{})
+	vpc, subnets := strangersNetwork(t, account, []string{"a", "b"}, "Name", "theirs")
+	role := strangersRole(t, account, "phasegate-theirs-cluster", "eks.amazonaws.com", "AmazonEKSClusterPolicy")
+	litter(t, account, "phasegate-theirs", vpc, subnets)
+	r := newRun(t, account, Options{Run: "theirs", SubnetIDs: subnets})
+	got(eksOf(account).CreateCluster(t.Context(), &awseks.CreateClusterInput{
+		Name: aws.String("phasegate-theirs"), RoleArn: &role, ResourcesVpcConfig: &types.VpcConfigRequest{SubnetIds: subnets},
+	}))
+	static := newRun(t, account, Options{StaticClusterName: "phasegate-theirs"}).mustAct() // which waits for it
+	before, earlier := account.List(), len(account.Calls())
+
+	fails(t, r.act(testkit.Context(t), ""), "cluster phasegate-theirs", "without the tags of run theirs")
+	testkit.Must(t, r.down())
+	testkit.Must(t, static.down())
+	strangersRole(t, account, "phasegate-other-cluster", "eks.amazonaws.com", "AmazonEKSClusterPolicy")
+	other := newRun(t, account, Options{Run: "other", SubnetIDs: subnets})
+	fails(t, other.act(testkit.Context(t), ""), "role phasegate-other-cluster", "without the tags of run other")
+	testkit.Must(t, other.down())
+	if called := mutations(account.Calls()[earlier:]); len(called) > 0 || len(fakeaws.Without(before, account.List())) > 0 {
+		t.Errorf("something of theirs was touched: %v", called)
+	}
+}
+
+func TestAnExistingVPCAndRolesStay(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{})
+	vpc, subnets := strangersNetwork(t, account, []string{"a", "b"}, "Name", "shared")
+	litter(t, account, "shared", vpc, subnets)
+	r := newRun(t, account, Options{
+		Nodes: 1, SubnetIDs: subnets, CreateClusterHeader: map[string][]string{"X-Rehearsal": {"yes"}},
+		ClusterRoleARN: strangersRole(t, account, "shared-cluster", "eks.amazonaws.com", "AmazonEKSClusterPolicy"),
+		NodeRoleARN:    strangersRole(t, account, "shared-nodes", "ec2.amazonaws.com", "AmazonEKSWorkerNodePolicy"),
+	})
+	before := account.List()
+	r.mustAct().settled(account)
+	if called := mutations(account.Calls()); !slices.Equal(called, []string{"eks:CreateCluster", "eks:CreateNodegroup"}) {
+		t.Errorf("it called %v", called)
+	}
+	for _, call := range account.Calls() {
+		if (call.Header.Get("X-Rehearsal") == "yes") != (call.Action == "eks:CreateCluster") {
+			t.Errorf("%s has the header %q", call.Action, call.Header.Get("X-Rehearsal"))
+		}
+	}
+	litter(t, account, "phasegate-r1", vpc, subnets)
+	testkit.Must(t, r.down())
+	account.IsAsItWas(before)
+}
+
+func TestDownGoesOnPastAnErrorAndNamesWhatIsLeft(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{})
+	before := account.List()
+	for action, c := range map[string]struct{ named, gone []string }{
+		"ec2:DeleteSubnet":    {named: []string{"subnet subnet-", "not authorized to perform ec2:DeleteSubnet", "vpc vpc-"}, gone: []string{"role ", "cluster ", "gateway "}},
+		"eks:DeleteNodegroup": {named: []string{"node group phasegate-r1-nodes", "nodegroups attached", "role phasegate-r1-nodes: kept", "still holds network interface"}},
+		"iam:DeleteRole":      {named: []string{"role phasegate-r1-cluster", "role phasegate-r1-nodes"}, gone: []string{"vpc ", "cluster phasegate"}},
+		"ec2:DescribeVolumes": {named: []string{"perhaps volumes"}, gone: []string{"vpc ", "role "}},
+	} {
+		r := newRun(t, account, Options{Nodes: 1}).mustAct().settled(account)
+		allow := account.Deny(action)
+		fails(t, r.down(), c.named...)
+		for _, line := range fakeaws.Without(account.List(), before) {
+			if slices.ContainsFunc(c.gone, func(kind string) bool { return strings.HasPrefix(line, kind) }) {
+				t.Errorf("without %s, Down also left %s", action, line)
+			}
+		}
+		allow()
+		testkit.Must(t, r.down())
+		account.IsAsItWas(before)
+	}
+}
+
+func TestDownNamesAStrangerInOurVPC(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{})
+	r := newRun(t, account, Options{})
+	testkit.Must(t, r.act(testkit.Context(t), Network))
+	_, subnets := r.network(account)
+	theirs := got(account.EC2.CreateNetworkInterface(t.Context(), &ec2.CreateNetworkInterfaceInput{SubnetId: &subnets[0], Description: aws.String("a database")})).NetworkInterface.NetworkInterfaceId
+	impatient := r.provider()
+	impatient.patience = time.Second
+	fails(t, impatient.Down(testkit.Context(t), nil), "subnet "+subnets[0]+": DependencyViolation", *theirs+" (a database)")
+	got(account.EC2.DeleteNetworkInterface(t.Context(), &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: theirs}))
+	testkit.Must(t, r.down())
+}
+
+func TestDownNeverTakesTheWrongAccountForAnEmptyOne(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{})
+	r := newRun(t, account, Options{})
+	allow := account.Deny("sts:GetCallerIdentity")
+	fails(t, r.down(), "nothing was deleted", "no working AWS credentials")
+	fails(t, r.act(testkit.Context(t), ""), "no working AWS credentials")
+	testkit.Must(t, r.down()) // now the journal shows that nothing was made
+	allow()
+
+	testkit.Must(t, r.act(testkit.Context(t), Roles))
+	move := func(id string) { testkit.Must(t, r.provider().journal.update(func(r *record) { r.Account = id })) }
+	move("999999999999")
+	fails(t, r.down(), "is in us-west-2 of account 999999999999")
+	move(fakeaws.Account)
+	testkit.Must(t, r.down())
+}
+
+func TestAttachNoticesThatAJanitorHasBeen(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{})
+	for _, until := range []string{Network, ""} {
+		r := newRun(t, account, Options{Nodes: 1})
+		testkit.Must(t, r.act(testkit.Context(t), until))
+		if !got(r.provider().Attach(t.Context())) {
+			t.Fatal("a live run seems gone")
+		}
+		testkit.Must(t, newRun(t, account, Options{}).down())
+		if got(r.provider().Attach(t.Context())) {
+			t.Fatalf("a run that was deleted after %q seems alive", until)
+		}
+	}
+}

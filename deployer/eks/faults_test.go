@@ -1,0 +1,170 @@
+package eks
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/phasegate/phasegate/internal/fakeaws"
+	"github.com/phasegate/phasegate/internal/testkit"
+)
+
+// mishap is what befalls one call.
+type mishap struct {
+	name  string
+	fault fakeaws.Fault
+	// kills ends the run there: no later call of it arrives.
+	kills bool
+}
+
+var (
+	denial       = mishap{name: "error", fault: fakeaws.Deny}
+	serverError  = mishap{name: "server error", fault: fakeaws.ServerError}
+	lostRequest  = mishap{name: "lost request", fault: fakeaws.LoseRequest}
+	lostReply    = mishap{name: "lost reply", fault: fakeaws.LoseReply}
+	killedAfter  = mishap{name: "kill", fault: fakeaws.LoseReply, kills: true}
+	killedBefore = mishap{name: "kill before", fault: fakeaws.LoseRequest, kills: true}
+)
+
+type trial struct {
+	mishap
+	resumes bool
+}
+
+func TestEveryMutatingCallSurvivesAFault(t *testing.T) {
+	tryEveryCall(t, trial{denial, false}, trial{lostReply, true}, trial{killedAfter, true}, trial{killedAfter, false})
+}
+
+func TestEveryMutatingCallSurvivesTheOtherFaults(t *testing.T) {
+	testkit.Long(t)
+	tryEveryCall(t, trial{denial, true}, trial{serverError, true}, trial{lostRequest, true}, trial{killedBefore, true}, trial{killedBefore, false})
+}
+
+// tryEveryCall learns the calls from a bring-up with no fault, so that a new one is covered unasked.
+func tryEveryCall(t *testing.T, trials ...trial) {
+	account := newAccount(t, fakeaws.Config{})
+	before, tried := account.List(), map[string]bool{}
+	for _, options := range []Options{{Nodes: 1, Addons: []string{"vpc-cni", "coredns"}}, {Nodes: 1, UnmanagedNodes: true}} {
+		earlier := len(account.Calls())
+		clean := newRun(t, account, options).mustAct()
+		actions, whole := mutations(account.Calls()[earlier:]), billed(account, before)
+		testkit.Must(t, clean.down())
+		seen := map[string]int{}
+		for _, action := range actions {
+			seen[action]++
+			call := fmt.Sprintf("%s#%d", action, seen[action])
+			if tried[call] {
+				continue
+			}
+			tried[call] = true
+			for _, trial := range trials {
+				t.Run(fmt.Sprintf("%s/%s/resumes=%t", call, trial.name, trial.resumes), func(t *testing.T) {
+					account, r := account.In(t), newRun(t, account, options)
+					r.suffer(account, action, seen[action], trial.mishap)
+					if trial.resumes {
+						r.mustAct()
+						if made := billed(account, before); !slices.Equal(made, whole) {
+							t.Fatalf("it made %q, not %q", made, whole)
+						}
+					}
+					testkit.Must(t, r.down())
+					account.IsAsItWas(before)
+				})
+			}
+		}
+	}
+	if len(tried) < 24 {
+		t.Fatalf("only %d calls were tried", len(tried))
+	}
+}
+
+// suffer runs the phases with a mishap at the nth call of an action.
+func (r *run) suffer(account fakeaws.Tested, action string, nth int, m mishap) {
+	ctx, kill := context.WithCancel(testkit.Context(r.t))
+	defer kill()
+	struck := false
+	account.Intercept(func(call fakeaws.Call) fakeaws.Fault {
+		if ctx.Err() != nil {
+			return fakeaws.LoseRequest
+		} else if call.Action != action {
+			return fakeaws.NoFault
+		} else if nth--; nth != 0 {
+			return fakeaws.NoFault
+		}
+		if struck = true; m.kills {
+			kill()
+		}
+		return m.fault
+	})
+	err := r.act(ctx, "")
+	account.Intercept(nil)
+	switch {
+	case !struck:
+		r.t.Fatalf("the call was never made: %v", err)
+	case m == denial:
+		fails(r.t, err, "not authorized to perform "+action)
+	case m.kills:
+		fails(r.t, err, "context canceled")
+	default:
+		testkit.Must(r.t, err)
+	}
+}
+
+// billed is the kind of each thing that we made, leaving out what AWS makes in its own time.
+func billed(account fakeaws.Tested, before []string) (kinds []string) {
+	for _, line := range fakeaws.Without(account.List(), before) {
+		if kind, _, _ := strings.Cut(line, " "); !slices.Contains([]string{"instance", "interface", "volume"}, kind) {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
+}
+
+func TestWhatIsNotListedYetIsNeitherDuplicatedNorLeaked(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{Behaviour: fakeaws.Behaviour{ListLag: 3}})
+	before := account.List()
+	for action, needed := range map[string]int{"ec2:CreateVpc": 1, "ec2:CreateInternetGateway": 1, "ec2:CreateSubnet": 2} {
+		for _, trial := range []trial{{lostReply, true}, {killedAfter, true}, {killedAfter, false}} {
+			t.Run(fmt.Sprintf("%s/%s/resumes=%t", action, trial.name, trial.resumes), func(t *testing.T) {
+				account, earlier := account.In(t), account.Count(action)
+				r := newRun(t, account, Options{Nodes: 1})
+				r.settle = time.Minute
+				if r.suffer(account, action, 1, trial.mishap); trial.resumes {
+					if r.mustAct(); account.Count(action)-earlier != needed {
+						t.Fatalf("it was called %d times, not %d", account.Count(action)-earlier, needed)
+					}
+				}
+				r.settle = 3 * time.Second // for what the kill kept from being sent
+				testkit.Must(t, r.down())
+				account.IsAsItWas(before)
+			})
+		}
+	}
+}
+
+func TestEachCreationIsJournaledFirst(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{})
+	r := newRun(t, account, Options{Nodes: 1, UnmanagedNodes: true})
+	kinds := map[string]string{
+		"ec2:CreateVpc": "vpc", "ec2:CreateSubnet": "subnet", "ec2:CreateInternetGateway": "internet gateway", "iam:CreateRole": "role", "eks:CreateCluster": "cluster",
+		"iam:CreateInstanceProfile": "instance profile", "ec2:CreateLaunchTemplate": "launch template", "autoscaling:CreateAutoScalingGroup": "auto scaling group",
+	}
+	journal, noted := r.provider().journal, map[string]bool{}
+	account.Intercept(func(call fakeaws.Call) fakeaws.Fault {
+		for _, made := range journal.read().Created {
+			if made.Kind == kinds[call.Action] && made.ID == "" {
+				noted[call.Action] = true
+			}
+		}
+		return fakeaws.NoFault
+	})
+	r.mustAct()
+	account.Intercept(nil)
+	if len(noted) != len(kinds) {
+		t.Errorf("only these were in the journal when they arrived: %v", noted)
+	}
+	testkit.Must(t, r.down())
+}

@@ -1,0 +1,96 @@
+package eks
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/phasegate/phasegate/framework/checks"
+	"github.com/phasegate/phasegate/internal/fakeaws"
+	"github.com/phasegate/phasegate/internal/testkit"
+)
+
+func TestBadOptionsAreRefusedOffline(t *testing.T) {
+	for want, options := range map[string]Options{
+		"write NAME, NAME:VERSION":    {Addons: []string{"vpc-cni:"}},
+		"cannot be a tag":             {Run: "a*"},
+		"the owner":                   {Owner: "a,b"},
+		"-1 nodes":                    {Nodes: -1},
+		"cannot be negative":          {TTL: -1},
+		"not a Kubernetes version":    {KubernetesVersion: "latest"},
+		"needs --unmanaged-nodes":     {AMI: "ami-1"},
+		"not an image id":             {AMI: "ubuntu", UnmanagedNodes: true},
+		"unmanaged nodes take --ami":  {AMIType: "CUSTOM", UnmanagedNodes: true},
+		`"AL2023_ARM_64_STANDARD"?`:   {AMIType: "AL2023_ARM64_STANDARD"},
+		"two zones":                   {SubnetIDs: []string{"subnet-1"}},
+		"not the ARN of a role":       {NodeRoleARN: "nodes"},
+		"not a URL":                   {EndpointURL: "eks"},
+		"static cluster is used as i": {StaticClusterName: "shared", UnmanagedNodes: true},
+	} {
+		if options.Dir = "run"; options.Run == "" {
+			options.Run = "r1"
+		}
+		_, err := New(options)
+		fails(t, err, want)
+	}
+}
+
+func TestATypoFailsBeforeAnythingIsCreated(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{})
+	_, oneZone := strangersNetwork(t, account, []string{"a", "a"}, "Name", "shared")
+	for want, options := range map[string]Options{
+		`no add-on "vpc-cnj" for Kubernetes 1.34; did you mean "vpc-cni"?`: {Addons: []string{"coredns", "vpc-cnj:latest"}},
+		`no version "lastest" for Kubernetes 1.34; did you mean "latest"?`: {Addons: []string{"coredns:lastest"}},
+		`did you mean "v1.19.4-eksbuild.1"?`:                               {Addons: []string{"vpc-cni:v1.19.4-eksbuild.7"}},
+		"does not offer Kubernetes 1.99; it has [1.32 1.33 1.34]":          {KubernetesVersion: "1.99"},
+		`no instance type "m5.lrage"`:                                      {InstanceTypes: []string{"m5.large", "m5.lrage"}},
+		"no image ami-0123456789abcdef0":                                   {UnmanagedNodes: true, AMI: "ami-0123456789abcdef0"},
+		"has no role arn:aws:iam::123456789012:role/absent":                {NodeRoleARN: "arn:aws:iam::123456789012:role/absent"},
+		"--subnet-ids: ": {SubnetIDs: []string{"subnet-0", "subnet-1"}},
+		"m6g.large cannot run the nodes' x86_64 image": {InstanceTypes: []string{"m6g.large"}},
+		"are in one":                    {SubnetIDs: oneZone},
+		"there is no cluster elsewhere": {StaticClusterName: "elsewhere"},
+	} {
+		fails(t, newRun(t, account, options).act(testkit.Context(t), ""), "phase resolve-addons", want)
+	}
+	if made := mutations(account.Calls()); len(made) > 0 {
+		t.Errorf("these were called: %v", made)
+	}
+}
+
+func TestResolving(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{})
+	r := newRun(t, account, Options{
+		KubernetesVersion: "v1.34.2", UnmanagedNodes: true,
+		Addons: []string{"vpc-cni:default", "coredns", "kube-proxy:v1.34.0-eksbuild.2", "vpc-cni:latest"},
+	})
+	testkit.Must(t, r.act(testkit.Context(t), ResolveAddons))
+	resolved := r.provider().journal.read()
+	// The latest is on the second page, and sorts before eksbuild.9 and v1.9.3 as text.
+	if want := []addon{{"coredns", "v1.12.3-eksbuild.1"}, {"kube-proxy", "v1.34.0-eksbuild.2"}, {"vpc-cni", "v1.20.1-eksbuild.10"}}; !slices.Equal(resolved.Addons, want) {
+		t.Errorf("add-ons are %v, not %v", resolved.Addons, want)
+	}
+	if want := (image{ID: "ami-0000000000000a002", RootDevice: "/dev/xvda"}); resolved.Version != "1.34" || resolved.Image != want {
+		t.Errorf("Kubernetes %s from %v", resolved.Version, resolved.Image)
+	}
+
+	arm := newRun(t, account, Options{UnmanagedNodes: true, AMI: "ami-0000000000000a003"})
+	testkit.Must(t, arm.act(testkit.Context(t), ResolveAddons))
+	if chosen := arm.provider().journal.read().InstanceTypes; !slices.Contains(chosen, "m6g.large") {
+		t.Errorf("an ARM image got %v", chosen)
+	}
+}
+
+func TestAZoneThatEKSRefusesNamesTheOthers(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{Behaviour: fakeaws.Behaviour{BadZone: "us-west-2a"}})
+	r := newRun(t, account, Options{})
+	fails(t, r.act(testkit.Context(t), ""), "phase control-plane", "--subnet-ids in two of [us-west-2b us-west-2c]")
+	testkit.Must(t, r.down())
+}
+
+func TestKnownWorkloadsAreTargets(t *testing.T) {
+	for name, targets := range knownWorkloads {
+		if found, err := checks.Targets(targets, checks.Options{}); err != nil || len(found) != len(targets) {
+			t.Errorf("%s: %d checks, %v", name, len(found), err)
+		}
+	}
+}
