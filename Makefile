@@ -3,10 +3,12 @@ export CGO_ENABLED = 0
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS = -s -w -X github.com/phasegate/phasegate/internal/version.release=$(VERSION)
+PREFIX ?= $(HOME)/.local
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 LINT_VERSION = v2.15.0
 LINT = bin/tools/golangci-lint-$(LINT_VERSION)
 
-.PHONY: build run test test-long test-versions lint clean
+.PHONY: build run test test-long test-versions test-kind lint generate install dist clean
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/... ./examples/operator/widget-operator
@@ -17,6 +19,32 @@ run: build
 # The tests fetch the programs that they need, once.
 test:
 	go test -count=1 -timeout=40m ./...
+
+test-long:
+	PHASEGATE_TEST_LONG=1 go test -count=1 -timeout=0 -p=1 ./...
+
+test-versions:
+	for version in 1.29 1.34; do \
+	  PHASEGATE_TEST_VERSION=$$version go test -count=1 -timeout=40m ./framework/checks ./framework/manifest ./e2e/races ./e2e/readiness || exit; \
+	done
+
+test-kind:
+	PHASEGATE_TEST_KIND=1 go test -count=1 -v -timeout=40m -run TestRealKind ./deployer/kind
+
+generate:
+	UPDATE=1 go test -count=1 -run TestThePublishedSchemaIsCurrent ./internal/plan
+
+install:
+	go build -ldflags '$(LDFLAGS)' -o '$(PREFIX)/bin/' ./cmd/...
+
+dist:
+	rm -rf dist
+	for platform in $(PLATFORMS); do \
+	  name=phasegate-$(VERSION)-$${platform%/*}-$${platform#*/}; \
+	  GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -ldflags '$(LDFLAGS)' -o dist/$$name/ ./cmd/... && \
+	  cp LICENSE dist/$$name/ && tar -C dist/$$name -czf dist/$$name.tar.gz $$(ls dist/$$name) && rm -r dist/$$name || exit; \
+	done
+	cd dist && shasum -a 256 *.tar.gz > SHA256SUMS
 
 lint: $(LINT)
 	go vet ./...

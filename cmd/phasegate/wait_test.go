@@ -9,7 +9,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/phasegate/phasegate/framework/report"
 	"github.com/phasegate/phasegate/internal/kube"
 	"github.com/phasegate/phasegate/internal/lab"
 	"github.com/phasegate/phasegate/internal/record"

@@ -95,14 +95,18 @@ func Guard(invariants gate.Gate, step features.Func) features.Func {
 		}
 		// A step that stops with t.Fatal never returns, and a lapse may well be why it did.
 		var lapsesSoFar sync.Map
-		invariants.Progress = func(shut []gate.Result) {
+		watched := invariants
+		watched.Progress = func(shut []gate.Result) {
 			for _, result := range shut {
 				lapsesSoFar.LoadOrStore(result.Name, gate.Lapse{Result: result})
+			}
+			if invariants.Progress != nil {
+				invariants.Progress(shut)
 			}
 		}
 		defer lapsesSoFar.Range(func(_, lapse any) bool { t.Error(lapse); return true })
 		next := ctx
-		lapses, err := invariants.Guard(ctx, cluster, func(context.Context) error {
+		lapses, err := watched.Guard(ctx, cluster, func(context.Context) error {
 			next = step(ctx, t, config)
 			return nil
 		})

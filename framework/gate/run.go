@@ -15,7 +15,7 @@ import (
 // short, and then less often as a wait grows long.
 const (
 	firstRetry = 20 * time.Millisecond
-	usualRetry = 200 * time.Millisecond
+	usualRetry = 100 * time.Millisecond
 	slowRetry  = 2 * time.Second
 	slowAfter  = time.Minute
 	// holdingPoll is for probes that must be seen to keep holding.

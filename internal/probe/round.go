@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apiserver/pkg/admission"
@@ -18,6 +19,7 @@ import (
 type Round struct {
 	answers       map[*Request]Answer
 	before, after counters
+	countedAt     time.Time
 	// Uncounted is why the metrics could not be read, if they could not.
 	Uncounted error
 }
@@ -42,7 +44,11 @@ func send(ctx context.Context, view *kube.View, replica *kube.Replica, placed or
 	type key struct{ client *kube.Client }
 	view.Doing("a " + placed.request.String())
 	round, err := kube.Local(view, key{replica.Client}, func(ctx context.Context) *kube.Batcher[order, *Round] {
-		return kube.NewBatcher(func(orders []order) (*Round, error) { return play(ctx, replica.Client, orders) })
+		var previous *Round
+		return kube.NewBatcher(func(orders []order) (round *Round, err error) {
+			previous, err = play(ctx, replica.Client, orders, previous)
+			return previous, err
+		})
 	}).Do(ctx, placed)
 	if err != nil {
 		return nil, Answer{Kind: NoAnswer, Err: err}
@@ -50,12 +56,17 @@ func send(ctx context.Context, view *kube.View, replica *kube.Replica, placed or
 	return round, round.answers[placed.request]
 }
 
+// backToBack is how soon a round must follow another to start from its last scrape.
+const backToBack = 20 * time.Millisecond
+
 var errOtherProcess = errors.New("two requests in a row were answered by different apiserver processes: it restarted, or a proxy spreads requests; name each with --replica")
 
-func play(ctx context.Context, client *kube.Client, orders []order) (*Round, error) {
+func play(ctx context.Context, client *kube.Client, orders []order, previous *Round) (*Round, error) {
 	round := &Round{answers: map[*Request]Answer{}}
 	counted := slices.ContainsFunc(orders, func(o order) bool { return o.counted })
-	if counted {
+	if counted && previous != nil && time.Since(previous.countedAt) < backToBack {
+		round.before = previous.after
+	} else if counted {
 		round.before, round.Uncounted = scrape(ctx, client)
 	}
 	var mu sync.Mutex
@@ -70,7 +81,9 @@ func play(ctx context.Context, client *kube.Client, orders []order) (*Round, err
 	}
 	sent.Wait()
 	if counted && round.Uncounted == nil {
-		round.after, round.Uncounted = scrape(ctx, client)
+		if round.after, round.Uncounted = scrape(ctx, client); round.Uncounted == nil {
+			round.countedAt = time.Now()
+		}
 	}
 	if round.Uncounted != nil && !kube.Answered(round.Uncounted) {
 		return nil, round.Uncounted

@@ -1,0 +1,33 @@
+package kind_test
+
+import (
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/e2e-framework/pkg/env"
+	"sigs.k8s.io/e2e-framework/pkg/envconf"
+	"sigs.k8s.io/e2e-framework/pkg/envfuncs"
+
+	"github.com/phasegate/phasegate/deployer/kind"
+	"github.com/phasegate/phasegate/internal/fakedocker"
+	"github.com/phasegate/phasegate/internal/testkit"
+)
+
+func TestAnE2EFrameworkSuiteCanSwapItIn(t *testing.T) {
+	shell := testkit.NewShell(t)
+	engine := fakedocker.In(t, shell)
+	for _, variable := range shell.Env {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
+	ctx, config := testkit.Context(t), envconf.New()
+	for _, hook := range []env.Func{
+		envfuncs.CreateCluster(kind.NewE2EProvider(kind.Options{}), "swapped"), envfuncs.LoadImageToCluster("swapped", "example.test/app:dev"), envfuncs.DestroyCluster("swapped"),
+	} {
+		var err error
+		ctx, err = hook(ctx, config)
+		testkit.Must(t, err)
+	}
+	testkit.Contains(t, engine.Calls(), "swapped-control-plane", "images import")
+	isEmpty(t, engine)
+}
