@@ -136,8 +136,8 @@ func (c *Cloud) Resources() string {
 // StopAPIServers kills every cluster's apiserver, as kops fake stop-apiserver does.
 func (c *Cloud) StopAPIServers() {
 	for _, cluster := range c.all() {
-		if real := cluster.snapshot().real; real != nil {
-			real.StopAPIServer(0)
+		if backing := cluster.snapshot().backing; backing != nil {
+			backing.StopAPIServer(0)
 		}
 	}
 }

@@ -45,7 +45,7 @@ type status struct {
 	resources []string
 	// updatedBy is the version of the last kops to update it.
 	updatedBy *version.Version
-	real      *fakecluster.Cluster
+	backing   *fakecluster.Cluster
 }
 
 type cluster struct {
@@ -96,8 +96,8 @@ func (c *cluster) describe() []string {
 func (c *cluster) destroy() error {
 	c.end()
 	c.starting.Wait()
-	if real := c.snapshot().real; real != nil {
-		return real.Close()
+	if backing := c.snapshot().backing; backing != nil {
+		return backing.Close()
 	}
 	return nil
 }
@@ -123,19 +123,19 @@ var staticPods = []string{"kube-apiserver", "kube-controller-manager", "kube-sch
 const groupLabel = "kops.k8s.io/instancegroup"
 
 func (c *cluster) start(ctx context.Context, m machine) error {
-	real, isControlPlane := c.snapshot().real, m.group.role == controlPlane
+	backing, isControlPlane := c.snapshot().backing, m.group.role == controlPlane
 	outlast := func(fault Fault) func() error { return func() error { return c.cloud.Outlast(ctx, fault) } }
 	var steps []func() error
 	if isControlPlane {
-		steps = append(steps, outlast(NoBoot), func() error { return real.Boot(ctx, 0) })
+		steps = append(steps, outlast(NoBoot), func() error { return backing.Boot(ctx, 0) })
 	}
 	node := fakecluster.Node{Name: m.name, Version: m.version, ControlPlane: isControlPlane, Labels: map[string]string{groupLabel: m.group.name}}
-	steps = append(steps, outlast(NoJoin), func() error { return real.Join(ctx, node) })
+	steps = append(steps, outlast(NoJoin), func() error { return backing.Join(ctx, node) })
 	if isControlPlane {
-		steps = append(steps, func() error { return real.InstallCoreDNS(ctx) })
+		steps = append(steps, func() error { return backing.InstallCoreDNS(ctx) })
 		for _, app := range staticPods {
 			steps = append(steps, func() error {
-				_, err := real.Client.CoreV1().Pods(metav1.NamespaceSystem).Create(ctx, &corev1.Pod{
+				_, err := backing.Client.CoreV1().Pods(metav1.NamespaceSystem).Create(ctx, &corev1.Pod{
 					ObjectMeta: metav1.ObjectMeta{Name: app + "-" + m.name, Labels: map[string]string{"k8s-app": app}},
 					Spec:       corev1.PodSpec{NodeName: m.name, PriorityClassName: "system-cluster-critical", Containers: []corev1.Container{{Name: app, Image: app}}},
 				}, metav1.CreateOptions{})
@@ -144,9 +144,9 @@ func (c *cluster) start(ctx context.Context, m machine) error {
 		}
 	}
 	if !c.hasCNI {
-		steps = append(steps, func() error { return real.FindCNI(ctx) })
+		steps = append(steps, func() error { return backing.FindCNI(ctx) })
 	}
-	for _, step := range append(steps, outlast(NotReady), func() error { return real.MarkReady(ctx, m.name) }) {
+	for _, step := range append(steps, outlast(NotReady), func() error { return backing.MarkReady(ctx, m.name) }) {
 		if err := fakecluster.Persist(ctx, step); err != nil {
 			return err
 		}
@@ -156,13 +156,13 @@ func (c *cluster) start(ctx context.Context, m machine) error {
 
 // terminate removes a machine and its node. The apiserver goes with the last control-plane machine.
 func (c *cluster) terminate(ctx context.Context, m machine) error {
-	real := c.snapshot().real
+	backing := c.snapshot().backing
 	if m.group.role != bastionRole {
 		pods := metav1.ListOptions{FieldSelector: "spec.nodeName=" + m.name}
-		if err := real.Client.CoreV1().Pods(metav1.NamespaceSystem).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), pods); err != nil {
+		if err := backing.Client.CoreV1().Pods(metav1.NamespaceSystem).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), pods); err != nil {
 			return err
 		}
-		if err := real.Client.CoreV1().Nodes().Delete(ctx, m.name, metav1.DeleteOptions{}); err != nil {
+		if err := backing.Client.CoreV1().Nodes().Delete(ctx, m.name, metav1.DeleteOptions{}); err != nil {
 			return err
 		}
 	}
@@ -170,7 +170,7 @@ func (c *cluster) terminate(ctx context.Context, m machine) error {
 		s.machines = slices.DeleteFunc(s.machines, func(other machine) bool { return other.name == m.name })
 	})
 	if m.group.role == controlPlane && m.group.size == 1 {
-		real.StopAPIServer(0)
+		backing.StopAPIServer(0)
 	}
 	return nil
 }

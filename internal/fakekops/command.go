@@ -83,7 +83,7 @@ func (c *command) run(ctx context.Context) error {
 		return act(ctx)
 	}
 	if c.at.store == "" {
-		return errors.New("State Store: Required value: Please set the --state flag or export KOPS_STATE_STORE")
+		return errors.New("State Store: Required value: Please set the --state flag or export KOPS_STATE_STORE") //nolint:staticcheck // these are the words of kops
 	} else if c.at.name == "" && verb != "get clusters" {
 		return errors.New("--name is required")
 	} else if err := c.s3.use(c.at.store, func(map[string]bool) {}); err != nil {

@@ -30,7 +30,7 @@ func (c *command) dump() func(context.Context) error {
 			}
 			s := found.snapshot()
 			for _, m := range s.machines {
-				if m.group.role != controlPlane || files.Copy(filepath.Join(s.real.Dir.Logs(), "kube-apiserver.log"), filepath.Join(*dir, m.name, "kube-apiserver.log")) != nil {
+				if m.group.role != controlPlane || files.Copy(filepath.Join(s.backing.Dir.Logs(), "kube-apiserver.log"), filepath.Join(*dir, m.name, "kube-apiserver.log")) != nil {
 					c.warn("cannot connect to %s", m.name)
 				}
 			}

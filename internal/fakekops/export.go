@@ -26,8 +26,8 @@ func (c *command) export() func(context.Context) error {
 }
 
 func (c *command) writeKubeconfig(found *cluster, path string, admin bool) error {
-	real, name := found.snapshot().real, found.name
-	if real == nil {
+	backing, name := found.snapshot().backing, found.name
+	if backing == nil {
 		return errors.New("cannot find CA certificate")
 	}
 	config, err := clientcmd.LoadFromFile(path)
@@ -36,15 +36,15 @@ func (c *command) writeKubeconfig(found *cluster, path string, admin bool) error
 	} else if err != nil {
 		return err
 	}
-	server := real.Admin.Host
+	server := backing.Admin.Host
 	if c.Has(NoAddress) {
 		server = "https://api." + name
 		c.warn("Did not find API endpoint; may not be able to reach cluster")
 	}
-	config.Clusters[name] = &api.Cluster{Server: server, TLSServerName: "api.internal." + name, CertificateAuthorityData: real.Admin.CAData}
+	config.Clusters[name] = &api.Cluster{Server: server, TLSServerName: "api.internal." + name, CertificateAuthorityData: backing.Admin.CAData}
 	config.Contexts[name], config.CurrentContext = &api.Context{Cluster: name, AuthInfo: name}, name
 	if admin {
-		config.AuthInfos[name] = &api.AuthInfo{ClientCertificateData: real.Admin.CertData, ClientKeyData: real.Admin.KeyData}
+		config.AuthInfos[name] = &api.AuthInfo{ClientCertificateData: backing.Admin.CertData, ClientKeyData: backing.Admin.KeyData}
 	}
 	c.say("kOps has set your kubectl context to %s", name)
 	return clientcmd.WriteToFile(*config, path)

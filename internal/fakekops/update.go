@@ -51,18 +51,18 @@ func (c *command) update() func(context.Context) error {
 
 func (c *command) makeNetwork(ctx context.Context, found *cluster) error {
 	found.change(func(s *status) { s.updatedBy = c.version })
-	if found.snapshot().real != nil {
+	if found.snapshot().backing != nil {
 		return nil
 	}
 	if c.Has(VPCQuota) {
 		found.change(func(s *status) { s.resources = []string{"iam"} })
 		return errors.New("error running tasks: error creating VPC: VpcLimitExceeded: The maximum number of VPCs has been reached")
 	}
-	real, err := fakecluster.New(ctx, localcluster.Config{
+	backing, err := fakecluster.New(ctx, localcluster.Config{
 		Dir: localcluster.Dir(c.program.Dir), Programs: c.programs, Replicas: 1, Names: []string{"api.internal." + found.name},
 	})
 	if err == nil {
-		found.change(func(s *status) { s.real, s.resources = real, []string{"iam", "vpc"} })
+		found.change(func(s *status) { s.backing, s.resources = backing, []string{"iam", "vpc"} })
 	}
 	return err
 }
@@ -83,10 +83,10 @@ func (c *command) updateGroup(ctx context.Context, found *cluster, index int) er
 			found.launch(g)
 		}
 	} else if was != g.launches && g.role == controlPlane && c.Has(UpdateRestartsAPI) {
-		s.real.StopAPIServer(0)
+		s.backing.StopAPIServer(0)
 		found.starting.Go(func() {
 			if c.Outlast(found.life, NoBoot) == nil {
-				_ = s.real.Boot(found.life, 0) // a failure shows in validation
+				_ = s.backing.Boot(found.life, 0) // a failure shows in validation
 			}
 		})
 	}

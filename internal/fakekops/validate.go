@@ -84,11 +84,11 @@ func (c *command) validateOnce(ctx context.Context, found *cluster, format strin
 }
 
 func (c *cluster) listNodes(ctx context.Context) ([]corev1.Node, error) {
-	real := c.snapshot().real
-	if real == nil || c.cloud.Has(NoAddress) {
+	backing := c.snapshot().backing
+	if backing == nil || c.cloud.Has(NoAddress) {
 		return nil, fmt.Errorf("lookup api.%s: no such host", c.name)
 	}
-	nodes, err := real.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	nodes, err := backing.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("error listing nodes: %w", err)
 	}
@@ -105,7 +105,7 @@ func (c *cluster) validate(ctx context.Context) (result validation, err error) {
 		return result, err
 	}
 	s := c.snapshot()
-	pods, err := s.real.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+	pods, err := s.backing.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return result, fmt.Errorf("cannot get pod health: %w", err)
 	}
