@@ -32,7 +32,7 @@ func (p *Provider) startControlPlane(ctx context.Context, events report.Sink) er
 		return p.writeKubeconfig(ctx, found)
 	case ours:
 		events.Notef("removing the half-made cluster %s", p.config.Name)
-		if err := p.remove(ctx, found.engine); err != nil {
+		if err := p.remove(ctx, events, found.engine); err != nil {
 			return err
 		}
 	case len(found.all()) > 0:
@@ -92,9 +92,9 @@ func (p *Provider) pullImages(ctx context.Context, events report.Sink, runner en
 }
 
 func (p *Provider) createContainers(ctx context.Context, runner engine) error {
-	p.creating.Add(1)
+	p.creating.Lock()
 	return untilDone(ctx, func() error {
-		defer p.creating.Done()
+		defer p.creating.Unlock()
 		return runner.library().Create(p.config.Name,
 			cluster.CreateWithV1Alpha4Config(p.config.DeepCopy()), cluster.CreateWithKubeconfigPath(p.Kubeconfig()),
 			cluster.CreateWithStopBeforeSettingUpKubernetes(true), cluster.CreateWithRetain(true), // for their logs

@@ -45,7 +45,7 @@ func (p *Provider) Down(ctx context.Context, events report.Sink) error {
 			return err
 		case saved.Claimed && !saved.Started, lost && p.ownName, err == nil && found.isOurs(saved):
 			if found.engine != "" {
-				err = p.remove(ctx, found.engine)
+				err = p.remove(ctx, events, found.engine)
 			}
 		case lost && exists:
 			return fmt.Errorf("nothing shows that this run made the kind cluster %s; if it did: kind delete cluster --name %[1]s", p.config.Name)
@@ -63,11 +63,15 @@ func (p *Provider) Down(ctx context.Context, events report.Sink) error {
 }
 
 // remove also takes the containers that a Create which was left behind goes on to start.
-func (p *Provider) remove(ctx context.Context, runner engine) error {
+func (p *Provider) remove(ctx context.Context, events report.Sink, runner engine) error {
 	return untilDone(ctx, func() error {
 		library := runner.library()
 		_ = library.Delete(p.config.Name, p.Kubeconfig()) // this hurries such a Create to its end, and is repeated below
-		p.creating.Wait()
+		if !p.creating.TryLock() {
+			events.Notef("waiting for the containers that are still starting")
+			p.creating.Lock()
+		}
+		defer p.creating.Unlock()
 		left, err := library.ListNodes(p.config.Name)
 		if err == nil && len(left) > 0 {
 			err = library.Delete(p.config.Name, p.Kubeconfig())

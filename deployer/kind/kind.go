@@ -49,8 +49,8 @@ type Provider struct {
 	config  *v1alpha4.Cluster
 	// ownName is set when nobody else would have chosen the cluster's name.
 	ownName bool
-	// creating counts calls of kind's Create, which cannot be cancelled.
-	creating sync.WaitGroup
+	// creating is held during kind's Create, which cannot be cancelled.
+	creating sync.Mutex
 
 	mu    sync.Mutex
 	state state

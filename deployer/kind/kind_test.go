@@ -148,18 +148,14 @@ func TestContainersThatStartAfterASignalAreRemoved(t *testing.T) {
 	shell, engine := setUp(t)
 	start := engine.Inject(fakedocker.SlowRun)
 	running := shell.Start(phasegate("run", "--nodes=1")...)
-	called := func(text string, times int) {
-		testkit.Eventually(t, func() error {
-			if strings.Count(engine.Calls(), text) < times {
-				return errors.New("docker was not asked for " + text)
-			}
-			return nil
-		})
-	}
-	called("run --name", 2)
-	listings := strings.Count(engine.Calls(), "ps -a")
+	testkit.Eventually(t, func() error {
+		if strings.Count(engine.Calls(), "run --name") < 2 {
+			return errors.New("docker was not asked to run both containers")
+		}
+		return nil
+	})
 	running.Signal(syscall.SIGTERM)
-	called("ps -a", listings+3) // for the logs, for Down, and for its first deletion, which finds nothing
+	running.Await("still starting")
 	start()
 	running.Exits(128 + int(syscall.SIGTERM))
 	shell.NothingRuns()
