@@ -22,7 +22,7 @@ import (
 
 const stubbornPlan = `apiVersion: phasegate/v1
 phases:
-- {name: stubborn, run: [sh, -c, 'trap "" TERM; sleep 1000 & echo running; wait']}
+- {name: stubborn, run: [sh, -c, 'trap "" TERM; sleep 1000 & echo underway; wait']}
 `
 
 func TestAControlPlaneProgramThatDiesIsReportedWithItsLastLines(t *testing.T) {
@@ -59,7 +59,7 @@ func TestFaultsInTheMiddleOfARun(t *testing.T) {
 			t.Parallel()
 			sh := newShell(t)
 			run := sh.Start("phasegate", "run", sh.Write("plan.yaml", stubbornPlan), "--timeout=1h", "--run-dir=dir", "--skip-suite")
-			run.Await("running")
+			run.Await("underway")
 			testkit.Contains(t, sh.Run(2, "phasegate", "down", "--run-dir=dir").Stderr, "in use by phasegate run (process ")
 			c.fault(t, sh, run)
 			testkit.Contains(t, run.Exits(c.code).Stderr, c.want)
@@ -74,7 +74,7 @@ func TestAKilledRunLeavesNothingRunningAndAFailingReport(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t)
 	run := sh.Start("phasegate", "run", sh.Write("plan.yaml", stubbornPlan), "--run-dir=.phasegate", "--skip-suite")
-	run.Await("running")
+	run.Await("underway")
 	run.Signal(syscall.SIGKILL)
 	sh.NothingRuns()
 	testkit.Contains(t, testkit.ReadJUnit(t, sh.Dir, "_artifacts/junit_phasegate.xml")["stubborn"], "had not finished")

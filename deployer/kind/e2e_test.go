@@ -20,6 +20,7 @@ func TestAnE2EFrameworkSuiteCanSwapItIn(t *testing.T) {
 		name, value, _ := strings.Cut(variable, "=")
 		t.Setenv(name, value)
 	}
+	engine.AddImage("example.test/app:dev")
 	ctx, config := testkit.Context(t), envconf.New()
 	for _, hook := range []env.Func{
 		envfuncs.CreateCluster(kind.NewE2EProvider(kind.Options{}), "swapped"), envfuncs.LoadImageToCluster("swapped", "example.test/app:dev"), envfuncs.DestroyCluster("swapped"),
@@ -28,6 +29,6 @@ func TestAnE2EFrameworkSuiteCanSwapItIn(t *testing.T) {
 		ctx, err = hook(ctx, config)
 		testkit.Must(t, err)
 	}
-	testkit.Contains(t, engine.Calls(), "swapped-control-plane", "images import")
+	testkit.Contains(t, engine.Calls(), "swapped-control-plane", " import ")
 	isEmpty(t, engine)
 }

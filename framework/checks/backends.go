@@ -90,14 +90,19 @@ func (b backends) ask(ctx context.Context, view *kube.View) (gap string, err err
 	}
 	asked.Wait()
 	for i, err := range errs {
-		pod := kube.Pods.Name(b.call.Namespace, b.pods[i].pod.Name)
 		if probe.IsUnasked(err) {
-			gap = fmt.Sprintf("%s could not be asked directly: %v", pod, err)
+			gap = fmt.Sprintf("%s could not be asked directly: %v", b.pods[i], err)
 		} else if err != nil {
-			return "", notYet("%s", because(kube.Services.Name(b.call.Namespace, b.call.Service), fmt.Sprintf("%s is Ready, but %v", pod, err)))
+			return "", b.blame(b.pods[i], err)
 		}
 	}
 	return gap, nil
+}
+
+func (b backend) String() string { return kube.Pods.Name(b.pod.Namespace, b.pod.Name) }
+
+func (b backends) blame(one backend, err error) error {
+	return despiteStatus(notYet("%s", because(kube.Services.Name(b.call.Namespace, b.call.Service), fmt.Sprintf("%s is Ready, but %v", one, err))))
 }
 
 // complete extends an observation that holds to every backend. The apiserver
@@ -106,7 +111,7 @@ func (b backends) complete(ctx context.Context, view *kube.View, observation gat
 	if len(b.pods) > 1 || (len(b.pods) == 1 && (b.draining || !calledThrough)) {
 		gap, err := b.ask(ctx, view)
 		if err != nil {
-			return none, despiteStatus(err)
+			return none, err
 		}
 		if observation = observation.Weakened(gate.Partial, gap); gap == "" {
 			did := "answered directly, with a certificate that the caBundle verifies"
@@ -114,6 +119,10 @@ func (b backends) complete(ctx context.Context, view *kube.View, observation gat
 				did = "served a certificate that the caBundle verifies"
 			}
 			observation = observation.With(text.Count(len(b.pods), "pod") + " " + did)
+		}
+	} else if len(b.pods) == 1 && len(b.call.CABundle) > 0 {
+		if err := b.call.Distrusts(ctx, view, b.pods[0].pod, b.pods[0].port); err != nil {
+			return none, b.blame(b.pods[0], err)
 		}
 	}
 	observation = observation.Weakened(gate.Partial, b.gap)

@@ -3,6 +3,7 @@ package checks_test
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -54,12 +55,8 @@ func TestWebhookWhoseAuthorityIsNotInjectedYetOrIsRotated(t *testing.T) {
 	b := labtest.Parallel(t)
 	b.Serve(lab.Policy)
 	first, second := pki.NewAuthority("first"), pki.NewAuthority("second")
-	serve := func(authority *pki.Authority) {
-		pair := authority.Server(b.Expand("hook.$NS.svc"))
-		b.Apply(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: tls}, stringData: {tls.crt: %q, tls.key: %q}}", pair.Cert, pair.Key))
-	}
-	serve(first)
-	b.Apply(lab.Workload("Deployment", "hook", "", "", ", volumes: [{name: tls, secret: {secretName: tls}}]"), lab.Service("hook"))
+	serveCertificateOf(b, first)
+	b.Apply(mountsCertificate, lab.Service("hook"))
 	installed := b.Apply(lab.Webhook{Client: trusting(pki.NewAuthority("placeholder").Cert)}.String())
 	waiting := b.Shut(installed, "$NS.example.test", "x509: certificate signed by unknown authority")
 	b.Apply(lab.Webhook{Client: trusting(first.Cert)}.String())
@@ -67,8 +64,39 @@ func TestWebhookWhoseAuthorityIsNotInjectedYetOrIsRotated(t *testing.T) {
 
 	b.Apply(lab.Webhook{Client: trusting(second.Cert), FailOpen: true}.String())
 	waiting = b.Shut(installed, "unchecked", "does not match the caBundle")
-	serve(second)
+	serveCertificateOf(b, second)
 	wantProof(t, waiting.Opens()[0], gate.Full)
+}
+
+func TestAPodThatChangesItsCertificateBehindAnOpenConnection(t *testing.T) {
+	b := labtest.Parallel(t)
+	trusted := pki.NewAuthority("trusted")
+	serveCertificateOf(b, trusted)
+	installed := b.Apply(mountsCertificate, lab.Service("hook"), lab.Webhook{Client: trusting(trusted.Cert)}.String())
+	b.Open(installed...)
+	serveCertificateOf(b, pki.NewAuthority("another"))
+	awaitShut(b, installed)
+	waiting := b.Shut(installed, "does not match the caBundle")
+	b.Must(b.Try(b.Cluster, lab.ConfigMap("on-the-old-connection", "fine")))
+	serveCertificateOf(b, trusted)
+	waiting.Opens()
+}
+
+var mountsCertificate = lab.Workload("Deployment", "hook", "", "", ", volumes: [{name: tls, secret: {secretName: tls}}]")
+
+func serveCertificateOf(b *lab.Bench, authority *pki.Authority) {
+	pair := authority.Server(b.Expand("hook.$NS.svc"))
+	b.Apply(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: tls}, stringData: {tls.crt: %q, tls.key: %q}}", pair.Cert, pair.Key))
+}
+
+// awaitShut is for a fault that the simulation learns of through a watch, and so a moment late.
+func awaitShut(b *lab.Bench, wanted []gate.Check) {
+	b.Await("the fault to take effect", func(ctx context.Context, _ *kube.View) error {
+		if _, err := (gate.Gate{Checks: wanted}).Once(ctx, b.Cluster); err == nil {
+			return errors.New("the gate is still open")
+		}
+		return nil
+	})
 }
 
 func TestWebhookWithOneBadReplica(t *testing.T) {
@@ -274,12 +302,7 @@ func TestAStandInIsSimulatedAndStoppingItShutsTheGate(t *testing.T) {
 	b.Proves(installed, theHook, gate.Simulated, "a stand-in answers")
 	b.Proves([]gate.Check{checks.Denied(b.Objects(inNamespace(lab.ConfigMap("bad", "forbidden")))[0], "")}, "denied", gate.Simulated, "only stand-ins")
 	b.Patch(kube.Services.Path(b.Name, "hook"), `{"metadata": {"annotations": {"phasegate/fault": "closed"}}}`)
-	b.Await("the stand-in to stop", func(ctx context.Context, _ *kube.View) error {
-		if _, err := (gate.Gate{Checks: installed}).Once(ctx, b.Cluster); err == nil {
-			return context.Canceled
-		}
-		return nil
-	})
+	awaitShut(b, installed)
 	b.Shut(installed, "unchecked", "connection refused")
 }
 

@@ -65,6 +65,23 @@ func (c Call) Ask(ctx context.Context, view *kube.View, pod *corev1.Pod, port in
 	return answer
 }
 
+// Distrusts returns an error only if the pod is seen to serve a certificate that the caBundle does not
+// verify. It is for a lone pod that has answered already, perhaps on a connection from before it changed.
+func (c Call) Distrusts(ctx context.Context, view *kube.View, pod *corev1.Pod, port int32) error {
+	const patience = 2 * time.Second // the proof does not depend on it
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err := c.verify(ctx, view, pod, port); isUntrusted(err) {
+		return err
+	}
+	return nil
+}
+
+func isUntrusted(err error) bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return untrusted
+}
+
 func (c Call) post(ctx context.Context, view *kube.View, pod *corev1.Pod, port int32) error {
 	if c.Review == nil {
 		return nil
@@ -104,8 +121,7 @@ func (c Call) verify(ctx context.Context, view *kube.View, pod *corev1.Pod, port
 	config := &tls.Config{ServerName: c.Service + "." + c.Namespace + ".svc", RootCAs: x509.NewCertPool(), InsecureSkipVerify: c.AnyCertificate}
 	config.RootCAs.AppendCertsFromPEM(c.CABundle)
 	err = tls.Client(connection, config).HandshakeContext(ctx)
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	switch {
+	switch untrusted := isUntrusted(err); {
 	case err == nil || wantsClientCertificate(err):
 		return nil
 	case untrusted && len(bytes.TrimSpace(c.CABundle)) == 0:
