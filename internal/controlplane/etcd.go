@@ -13,6 +13,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/phasegate/phasegate/internal/files"
+	"github.com/phasegate/phasegate/internal/process"
+	"github.com/phasegate/phasegate/internal/text"
 )
 
 // etcd listens only on sockets, one for each apiserver so that one can be made to lag alone.
@@ -43,9 +45,9 @@ func startEtcd(ctx context.Context, config Config) (*etcd, error) {
 	settings.GRPCAdditionalServerOptions = []grpc.ServerOption{grpc.ChainStreamInterceptor(e.holds.stream), grpc.ChainUnaryInterceptor(e.holds.unary)}
 	logger := zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig()), zapcore.Lock(log), zap.WarnLevel))
 	settings.ZapLoggerBuilder = embed.NewZapLoggerBuilder(logger)
-	if e.server, err = embed.StartEtcd(settings); err != nil {
+	if e.server, err = embedEtcd(settings); err != nil {
 		log.Close()
-		return nil, fmt.Errorf("starting etcd: %w", err)
+		return nil, fmt.Errorf("starting etcd: %w%s", err, text.Quote(process.LastLines(log.Name())))
 	}
 	select {
 	case <-e.server.Server.ReadyNotify():
@@ -56,6 +58,16 @@ func startEtcd(ctx context.Context, config Config) (*etcd, error) {
 	}
 	e.close()
 	return nil, fmt.Errorf("starting etcd: %w", err)
+}
+
+// embedEtcd returns the panic with which etcd meets a full disk. The cause is in its log.
+func embedEtcd(settings *embed.Config) (server *embed.Etcd, err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("%v", value)
+		}
+	}()
+	return embed.StartEtcd(settings)
 }
 
 func (e *etcd) close() {
