@@ -105,7 +105,7 @@ func TestSupervise(t *testing.T) {
 	sh := newShell(t)
 	sh.Write("config.json", `{"paused": true}`)
 	running := sh.Start("phasegate", "supervise", "--config=config.json", "--key=paused", "--",
-		"sh", "-c", `trap "echo controller-down; exit" TERM; echo controller-up; ! grep -q crash config.json || exit 9; sleep 1000 & wait`)
+		"sh", "-c", `trap "echo controller-down; exit" TERM; last=$(grep -c crash config.json); echo controller-up; [ $last = 0 ] || exit 9; sleep 1000 & wait`)
 	running.Await("warning: the controllers are held")
 	sh.Write("config.json", `{"paused": false}`)
 	running.Await("controller-up")

@@ -186,7 +186,12 @@ func (r *run) actAndProve(ctx context.Context, p Phase, events report.Sink) ([]g
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", timeout))
 	defer cancel()
 	if p.Action != nil {
-		if err := process.Recovered(func() error { return p.Action(ctx, events) }); err != nil {
+		err := process.Recovered(func() error { return p.Action(ctx, events) })
+		if shut, ok := errors.AsType[*gate.Error](err); ok {
+			// The action has a gate of its own, as an install does between its steps.
+			events.Emit(report.Event{Kind: report.GateDone, Results: shut.Shut, Err: err})
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

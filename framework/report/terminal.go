@@ -182,15 +182,20 @@ func (t *Terminal) status() string {
 	}
 	if len(shut) == 0 {
 		for _, phase := range slices.Sorted(maps.Keys(t.running)) {
-			return fmt.Sprintf("… %s %s", phase, time.Since(t.running[phase]).Truncate(time.Second))
+			return fmt.Sprintf("%s %s", time.Since(t.running[phase]).Truncate(time.Second), phase)
 		}
 		return ""
 	}
 	first, more := CauseFirst(shut)[0], ""
 	if len(shut) > 1 {
-		more = fmt.Sprintf(" and %d more", len(shut)-1)
+		more = fmt.Sprintf(" (+%d)", len(shut)-1)
 	}
-	return fmt.Sprintf("… %s waiting for %s%s: %s", time.Since(first.Since).Truncate(time.Second), first.Name, more, first.Reason)
+	// A long name must leave room for the reason.
+	name := []rune(first.Name)
+	if room := t.width() / 3; len(name) > room {
+		name = append([]rune{'…'}, name[len(name)-room:]...)
+	}
+	return fmt.Sprintf("%s %s%s: %s", time.Since(first.Since).Truncate(time.Second), string(name), more, first.Reason)
 }
 
 func (t *Terminal) printChanges() {

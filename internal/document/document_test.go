@@ -97,6 +97,8 @@ func TestAFaultNamesFileLineAndCause(t *testing.T) {
 		head + "metadata: {name: a}\n---\n\njust words":       "f.yaml:8: this is not a Kubernetes object",
 		"kind: List\nitems:\n- kind: A\n  apiVersion: a/v1\n": "f.yaml:3: metadata.name is missing",
 		"{\n\"kind\": \"A\",\n\"a\" 1}":                       "f.yaml:3: invalid JSON",
+		"kind:\u00a0A\napiVersion: v1":                        "has a no-break space",
+		"```yaml\nkind: A\n```":                               "f.yaml:1: invalid YAML: found character that cannot start any token (remove the Markdown fence)",
 		bomb:                                                  "f.yaml:3: its aliases expand to more than the limit",
 		head + "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 200) + "]": "its aliases expand",
 		head + "a: " + strings.Repeat("[", 20000):                                                  "exceeded max depth",

@@ -150,9 +150,13 @@ func SyntaxError(file string, firstLine int, text []byte, err error) error {
 		}
 	}
 	if lines := bytes.Split(text, []byte("\n")); line <= len(lines) {
-		content := bytes.TrimLeft(lines[line-1], " ")
-		if bytes.HasPrefix(content, []byte("\t")) || bytes.HasPrefix(content, []byte("\u00a0")) {
-			cause += " (indent with plain spaces, not tabs or no-break spaces)"
+		switch content := bytes.TrimLeft(lines[line-1], " "); {
+		case bytes.HasPrefix(content, []byte("\t")):
+			cause += " (indent with plain spaces, not tabs)"
+		case bytes.HasPrefix(content, []byte("```")):
+			cause += " (remove the Markdown fence)"
+		case bytes.Contains(bytes.Join(lines[max(line-2, 0):line], nil), []byte("\u00a0")):
+			cause += " (this line or the one above has a no-break space, which YAML does not take for a space)"
 		}
 	}
 	const longest = 300

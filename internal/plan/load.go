@@ -82,7 +82,7 @@ func (p *Plan) validate() error {
 
 var (
 	qualifiedName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*/[a-z0-9][a-z0-9.-]*$`)
-	phaseName     = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN._-]*$`)
+	phaseName     = regexp.MustCompile(`^[^/=\p{Cc}]+$`)
 )
 
 // Actions returns the keys of the phase's actions, of which it may have one.
@@ -105,7 +105,7 @@ func (p Phase) validate() error {
 	case p.Name == "":
 		return p.Errorf("name", "a phase needs a name")
 	case !phaseName.MatchString(p.Name):
-		return p.Errorf("name", "the phase name %q may have only letters, digits, dots, dashes and underscores", p.Name)
+		return p.Errorf("name", "the phase name %q may not have a slash, an equals sign or a control character", p.Name)
 	case len(actions) > 1:
 		return p.Errorf(actions[1], "phase %s has both %s and %s, and a phase has one action", p.Name, actions[0], actions[1])
 	case len(actions) == 0 && len(p.Wait) == 0 && len(p.Expect) == 0 && len(p.Images) == 0:

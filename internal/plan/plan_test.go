@@ -28,24 +28,25 @@ func TestAVersion1PlanLoadsWhole(t *testing.T) {
 func TestAFaultInAPlanNamesItsLine(t *testing.T) {
 	const head = "apiVersion: phasegate/v1\nphases:\n- name: a\n"
 	for content, want := range map[string]string{
-		"":                                          "p.yaml:1: it is empty",
-		"phases: []":                                "p.yaml:1: a plan starts with apiVersion: phasegate/v1",
-		"future: 1\napiVersion: phasegate/v2":       "p.yaml:2: this phasegate reads plans of phasegate/v1, not phasegate/v2",
-		"apiVersion: v1\nkind: Pod":                 "p.yaml:2: this is a Pod, not a plan; manifests go to -f",
-		head + "  aply: [a.yaml]":                   `p.yaml:4: unknown key "aply"; did you mean "apply"?`,
-		head + "  run: [a]\n  Timeout: 1m":          `p.yaml:5: unknown key "Timeout"; did you mean "timeout"?`,
-		head + "  run: go test":                     "p.yaml:4: run must be a list of words",
-		head + "  run: [a, null]":                   "p.yaml:4: an entry of run is empty or null",
-		head + "  run: [a]\n  timeout: 20":          "p.yaml:5: timeout must be a duration with its unit",
-		head + "  run: [a]\n  run: [b]":             "p.yaml:5: run is already set on line 4",
-		head + "  apply: a\n  run: [b]":             "p.yaml:5: phase a has both apply and run",
-		head + "  apply: a\n  before: tests":        `p.yaml:5: a phase can only be before nodes, not "tests"`,
-		head + "  expect:\n  - {file: a}":           "p.yaml:5: an expectation has one of",
-		head:                                        "p.yaml:3: phase a does nothing",
-		head + "  run: [a]\n---\nkind: Pod":         "p.yaml:6: a second document",
-		head + "\trun: [a]":                         "invalid YAML",
-		head + "  run: [a]\nbackends:\n- run: [a]":  "p.yaml:6: a backend's service is written NAMESPACE/NAME",
-		"apiVersion: phasegate/v1\nphases: &a [*a]": "aliases expand too far",
+		"":                                    "p.yaml:1: it is empty",
+		"phases: []":                          "p.yaml:1: a plan starts with apiVersion: phasegate/v1",
+		"future: 1\napiVersion: phasegate/v2": "p.yaml:2: this phasegate reads plans of phasegate/v1, not phasegate/v2",
+		"apiVersion: v1\nkind: Pod":           "p.yaml:2: this is a Pod, not a plan; manifests go to -f",
+		head + "  aply: [a.yaml]":             `p.yaml:4: unknown key "aply"; did you mean "apply"?`,
+		head + "  run: [a]\n  Timeout: 1m":    `p.yaml:5: unknown key "Timeout"; did you mean "timeout"?`,
+		head + "  run: [a]\n- {name: a/b, run: [a]}": "p.yaml:5: the phase name \"a/b\" may not have a slash",
+		head + "  run: go test":                      "p.yaml:4: run must be a list of words",
+		head + "  run: [a, null]":                    "p.yaml:4: an entry of run is empty or null",
+		head + "  run: [a]\n  timeout: 20":           "p.yaml:5: timeout must be a duration with its unit",
+		head + "  run: [a]\n  run: [b]":              "p.yaml:5: run is already set on line 4",
+		head + "  apply: a\n  run: [b]":              "p.yaml:5: phase a has both apply and run",
+		head + "  apply: a\n  before: tests":         `p.yaml:5: a phase can only be before nodes, not "tests"`,
+		head + "  expect:\n  - {file: a}":            "p.yaml:5: an expectation has one of",
+		head:                                         "p.yaml:3: phase a does nothing",
+		head + "  run: [a]\n---\nkind: Pod":          "p.yaml:6: a second document",
+		head + "\trun: [a]":                          "invalid YAML",
+		head + "  run: [a]\nbackends:\n- run: [a]":   "p.yaml:6: a backend's service is written NAMESPACE/NAME",
+		"apiVersion: phasegate/v1\nphases: &a [*a]":  "aliases expand too far",
 	} {
 		if _, err := plan.Parse("p.yaml", []byte(content)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v\nwant %s", err, want)
@@ -54,9 +55,9 @@ func TestAFaultInAPlanNamesItsLine(t *testing.T) {
 }
 
 func TestMergeKeys(t *testing.T) {
-	loaded, err := plan.Parse("p.yaml", []byte("---\napiVersion: phasegate/v1\nphases:\n- &a {name: a, run: [x], timeout: 1m}\n- {name: b, <<: *a, run: [y]}\n---\n"))
+	loaded, err := plan.Parse("p.yaml", []byte("---\napiVersion: phasegate/v1\nphases:\n- &a {name: a, run: [x], timeout: 1m}\n- {name: étape b, <<: *a, run: [y]}\n---\n"))
 	testkit.Must(t, err)
-	if second := loaded.Phases[1]; fmt.Sprint(second.Name, second.Run, second.Timeout) != "b[y] 1m0s" {
+	if second := loaded.Phases[1]; fmt.Sprint(second.Name, second.Run, second.Timeout) != "étape b[y] 1m0s" {
 		t.Errorf("got %+v", second)
 	}
 }

@@ -118,6 +118,8 @@ var (
 	failedCall = regexp.MustCompile(`failed calling webhook "([^"]+)"`)
 	// connection is a client port in a quoted transport error, which differs on every attempt.
 	connection = regexp.MustCompile(`\S+:\d+->`)
+	// tunnel is how an apiserver words a failed dial through an egress proxy.
+	tunnel = regexp.MustCompile(`(?:error trying to reach service: )?proxy error from \S+ while dialing (\S+), code \d+: \d+ `)
 )
 
 // IsCallFailure reports whether a write failed because a webhook could not be called.
@@ -153,7 +155,8 @@ func (a Answer) String() string {
 	if a.Err == nil {
 		return "admitted"
 	}
-	return connection.ReplaceAllString(strings.TrimPrefix(a.Err.Error(), "Internal error occurred: "), "")
+	message := connection.ReplaceAllString(strings.TrimPrefix(a.Err.Error(), "Internal error occurred: "), "")
+	return tunnel.ReplaceAllString(message, "dial $1: ")
 }
 
 var unreachable = regexp.MustCompile(`connection refused|x509:|tls:|no endpoints|not found$|dial|deadline exceeded|no route|Client\.Timeout`)

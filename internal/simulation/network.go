@@ -76,8 +76,8 @@ func Listen(config Config) (*Network, error) {
 func (n *Network) Close() {
 	n.stop()
 	n.running.Wait()
+	n.closeTunnels(func(*tunnel) bool { return true }) // a backend would wait for them
 	n.backends.stopAll()
-	n.closeTunnels(func(*tunnel) bool { return true })
 }
 
 func (n *Network) poke() {
