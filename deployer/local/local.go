@@ -149,7 +149,7 @@ func (p *Provider) start(ctx context.Context, events report.Sink) error {
 }
 
 func (p *Provider) addNodes(ctx context.Context, _ report.Sink) error {
-	return p.dir.SetNodes(ctx, simulation.NodeGroup{Name: "node", Count: max(p.options.Nodes, 0)})
+	return p.dir.SetNodes(ctx, simulation.NodeGroup{Name: "node", Count: max(p.options.Nodes, 0), HostsControlPlane: true})
 }
 
 // Attach reports whether a cluster is running in the directory, and if so gives it this provider's backends.

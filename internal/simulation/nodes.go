@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net/netip"
 	"runtime"
 	"slices"
@@ -94,6 +95,8 @@ type NodeGroup struct {
 	Labels map[string]string
 	// Version is what their kubelets report. Empty means the apiserver's.
 	Version string
+	// HostsControlPlane gives the first node that role and no taint, as in a one-node kind cluster. Some operators run nowhere else.
+	HostsControlPlane bool
 }
 
 // SetNodes creates and deletes nodes until the group has as many as it should.
@@ -143,8 +146,9 @@ func SetNodes(ctx context.Context, config *rest.Config, group NodeGroup) error {
 
 func (g NodeGroup) node(name string, address netip.Addr) *corev1.Node {
 	labels := map[string]string{groupLabel: g.Name, corev1.LabelHostname: name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: runtime.GOARCH}
-	for key, value := range g.Labels {
-		labels[key] = value
+	maps.Copy(labels, g.Labels)
+	if g.HostsControlPlane && name == g.Name+"-1" {
+		labels["node-role.kubernetes.io/control-plane"] = ""
 	}
 	return &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, Annotations: map[string]string{mark.Node: "fake"}},
