@@ -3,6 +3,7 @@ package controlplane
 import (
 	"context"
 	"net/http"
+	"path/filepath"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,7 +26,9 @@ func (c *ControlPlane) RunController(ctx context.Context, name string) error {
 		"--leader-elect-retry-period=500ms", "--leader-elect-renew-deadline=100s", "--leader-elect-lease-duration=120s",
 	}
 	if name == assets.ControllerManager {
-		args = append(args, "--root-ca-file=ca.crt", "--service-account-private-key-file=service-accounts.key", "--flex-volume-plugin-dir=plugins")
+		// It makes the plugin folder again whenever that is deleted, so it must not be in the user's run directory.
+		args = append(args, "--root-ca-file=ca.crt", "--service-account-private-key-file=service-accounts.key",
+			"--flex-volume-plugin-dir="+filepath.Join(c.config.Sockets, "plugins"))
 	}
 	c.releaseLease(ctx, name)
 	controller, err := c.start(name, name, args)
