@@ -31,7 +31,7 @@ import (
 // Controllers is the phase between phase.ControlPlane and phase.Nodes.
 const Controllers = "controllers"
 
-// NoNodes, as Options.Nodes, asks for a cluster with none.
+// NoNodes is the Options.Nodes of a cluster with none.
 const NoNodes = -1
 
 const mostReplicas = 9

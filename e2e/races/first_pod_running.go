@@ -32,7 +32,7 @@ var firstPodRunning = race{
 				return nil
 			}),
 			gate: installed, reason: "deployment/$NS/hook: 0/1 ready",
-			request: createConfigMap(b, b.Cluster), symptom: "no ready endpoint",
+			request: createConfigMap(b), symptom: "no ready endpoint",
 		}
 	},
 }

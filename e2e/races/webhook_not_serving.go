@@ -17,7 +17,7 @@ var webhookNotServing = race{
 		return window{
 			close: b.Break(simulation.Closed), naive: kstatusCurrent(b, manifests...),
 			gate: installed, reason: "connection refused",
-			request: createConfigMap(b, b.Cluster), symptom: "connection refused",
+			request: createConfigMap(b), symptom: "connection refused",
 		}
 	},
 }

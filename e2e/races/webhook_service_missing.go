@@ -18,7 +18,7 @@ var webhookServiceMissing = race{
 		return window{
 			close: func() { b.Apply(lab.Service("hook")) }, naive: kstatusCurrent(b, manifests...),
 			gate: installed, reason: "service/$NS/hook does not exist",
-			request: createConfigMap(b, b.Cluster), symptom: symptom,
+			request: createConfigMap(b), symptom: symptom,
 		}
 	},
 }

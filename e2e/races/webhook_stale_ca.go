@@ -28,7 +28,7 @@ var webhookStaleCA = race{
 		return window{
 			close: func() { trust(matching) }, naive: kstatusCurrent(b, manifests...),
 			gate: installed, reason: symptom,
-			request: createConfigMap(b, b.Cluster), symptom: symptom,
+			request: createConfigMap(b), symptom: symptom,
 		}
 	},
 }

@@ -33,6 +33,6 @@ func awaitRefusal(b *lab.Bench, symptom string) {
 	})
 }
 
-func createConfigMap(b *lab.Bench, through gate.Cluster) func() error {
-	return func() error { return b.Try(through, lab.ConfigMap("next", "fine")) }
+func createConfigMap(b *lab.Bench) func() error {
+	return func() error { return b.Try(b.Cluster, lab.ConfigMap("next", "fine")) }
 }

@@ -101,12 +101,12 @@ func (s *scope) proveHook(ctx context.Context, view *kube.View, hook probe.Hook)
 	observation, err := onEachReplica(ctx, view, "answered a dry run", func(replica *kube.Replica) (proof, error) {
 		return prover.prove(ctx, replica)
 	})
-	request, real := prover.sample()
+	request, genuine := prover.sample()
 	review, reviewErr := prover.matcher.AdmissionReview(hook, request)
 	if reviewErr != nil {
 		return none, reviewErr
 	}
-	behind.call.Review, behind.call.AnyAnswer = review, !real
+	behind.call.Review, behind.call.AnyAnswer = review, !genuine
 	if isNotReady(err) && (hook.FailsOpen() || len(behind.pods) > 1) {
 		// The apiserver tells nobody why a call failed open, or which pod it went to, so ask the far end.
 		if _, cause := behind.ask(ctx, view); cause != nil {

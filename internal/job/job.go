@@ -184,7 +184,7 @@ func (j *Job) reopen() (err error) {
 }
 
 func (j *Job) prepare(ctx context.Context, resuming bool) error {
-	inputs, err := j.options.Inputs.over(j.journal.Inputs)
+	inputs, err := j.options.over(j.journal.Inputs)
 	if err != nil {
 		return err
 	}

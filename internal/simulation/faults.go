@@ -12,7 +12,7 @@ import (
 	"github.com/phasegate/phasegate/internal/kube"
 )
 
-// FaultAnnotation, on a pod or a Service, gives the pods a Fault while they stay Ready.
+// FaultAnnotation gives a pod, or the pods of a Service, a Fault while they stay Ready.
 const FaultAnnotation = "phasegate/fault"
 
 // Fault is how a pod fails to answer.

@@ -156,17 +156,17 @@ func (n *Network) dialPod(ctx context.Context, view *kube.View, pod *corev1.Pod,
 	})
 	fault := n.faultOf(pod, services)
 	var connection net.Conn
-	switch real := n.backends.behind(services); {
+	switch program := n.backends.behind(services); {
 	case !listens || fault == Closed:
 		return nil, errRefused
 	case fault == Silent:
 		connection = silence()
 	case fault == WrongCertificate:
 		connection, err = serveStandIn(strangersCertificate(services))
-	case real != nil && real.handler != nil:
-		connection, err = serveTLS(n.certificateFor(ctx, view, pod, services), real.handler)
-	case real != nil:
-		connection, err = real.dial(ctx)
+	case program != nil && program.handler != nil:
+		connection, err = serveTLS(n.certificateFor(ctx, view, pod, services), program.handler)
+	case program != nil:
+		connection, err = program.dial(ctx)
 	default:
 		connection, err = serveStandIn(n.certificateFor(ctx, view, pod, services))
 	}

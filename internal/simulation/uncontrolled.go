@@ -32,12 +32,12 @@ func (n *Network) markUncontrolled(ctx context.Context, view *kube.View) error {
 	if err != nil || len(crds) == 0 {
 		return err
 	}
-	simulated, real, err := n.accounts(ctx, view)
+	simulated, backed, err := n.accounts(ctx, view)
 	if err != nil {
 		return err
 	}
 	simulatedRules, simulatedErr := rulesOf(ctx, view, simulated)
-	realRules, realErr := rulesOf(ctx, view, real)
+	realRules, realErr := rulesOf(ctx, view, backed)
 	if err := errors.Join(simulatedErr, realErr); err != nil {
 		return err
 	}
@@ -53,23 +53,23 @@ func (n *Network) markUncontrolled(ctx context.Context, view *kube.View) error {
 
 type accountSet map[types.NamespacedName]bool
 
-func (n *Network) accounts(ctx context.Context, view *kube.View) (simulated, real accountSet, err error) {
+func (n *Network) accounts(ctx context.Context, view *kube.View) (simulated, backed accountSet, err error) {
 	pods, err := kube.List[corev1.Pod](ctx, view, kube.Pods.All(), nil)
 	if err != nil {
 		return nil, nil, err
 	}
 	services, err := kube.List[corev1.Service](ctx, view, kube.Services.All(), nil)
 	services = slices.DeleteFunc(services, func(s *corev1.Service) bool { return n.backends.behind([]*corev1.Service{s}) == nil })
-	simulated, real = accountSet{}, accountSet{}
+	simulated, backed = accountSet{}, accountSet{}
 	for _, pod := range pods {
 		account := types.NamespacedName{Namespace: pod.Namespace, Name: pod.Spec.ServiceAccountName}
 		if slices.ContainsFunc(services, func(s *corev1.Service) bool { return s.Namespace == pod.Namespace && kube.Selects(s, pod.Labels) }) {
-			real[account] = true
+			backed[account] = true
 		} else if mark.IsSimulatedPod(pod) {
 			simulated[account] = true
 		}
 	}
-	return simulated, real, err
+	return simulated, backed, err
 }
 
 func rulesOf(ctx context.Context, view *kube.View, accounts accountSet) ([]rbacv1.PolicyRule, error) {

@@ -77,7 +77,7 @@ func (w *OldWidget) ConvertFrom(hub conversion.Hub) error {
 
 func (w *Widget) deepCopy() *Widget {
 	copied := *w
-	copied.ObjectMeta, copied.Status.Conditions = *w.ObjectMeta.DeepCopy(), slices.Clone(w.Status.Conditions)
+	copied.ObjectMeta, copied.Status.Conditions = *w.DeepCopy(), slices.Clone(w.Status.Conditions)
 	return &copied
 }
 
@@ -87,13 +87,13 @@ func (w *Widget) DeepCopyObject() runtime.Object { return w.deepCopy() }
 // DeepCopyObject implements runtime.Object.
 func (w *OldWidget) DeepCopyObject() runtime.Object {
 	copied := *w
-	copied.ObjectMeta, copied.Status.Conditions = *w.ObjectMeta.DeepCopy(), slices.Clone(w.Status.Conditions)
+	copied.ObjectMeta, copied.Status.Conditions = *w.DeepCopy(), slices.Clone(w.Status.Conditions)
 	return &copied
 }
 
 // DeepCopyObject implements runtime.Object.
 func (l *WidgetList) DeepCopyObject() runtime.Object {
-	copied := &WidgetList{TypeMeta: l.TypeMeta, ListMeta: *l.ListMeta.DeepCopy()}
+	copied := &WidgetList{TypeMeta: l.TypeMeta, ListMeta: *l.DeepCopy()}
 	for _, item := range l.Items {
 		copied.Items = append(copied.Items, *item.deepCopy())
 	}
