@@ -34,7 +34,7 @@ func ExampleHook() {
 	// Output:
 	// <nil>
 	// <nil>
-	// load image func: cannot load example.test/app:1: the local provider runs no containers, so give it the program as a backend; a cloud pulls from a registry
+	// load image: cannot load example.test/app:1: the local provider runs no containers, so give it the program as a backend; a cloud pulls from a registry
 	// <nil>
 }
 

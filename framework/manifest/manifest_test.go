@@ -130,7 +130,7 @@ func TestSources(t *testing.T) {
 		{manifest.Source{Files: []string{dir + "/*.txt", server.URL + "/a.yaml"}, Kustomize: overlay}, "c a my-e."},
 		{manifest.Source{Files: []string{server.URL + "/missing?token=canary"}}, server.URL + "/missing: the server answered 404"},
 		{manifest.Source{Files: []string{dir + "/missing"}}, "missing: no such file"},
-		{manifest.Source{Files: []string{overlay + "/../.."}}, "no objects"},
+		{manifest.Source{Files: []string{t.TempDir()}}, "no objects"},
 		{manifest.Source{Files: []string{dir, "-"}, Stdin: strings.NewReader("# nothing\n")}, "stdin:1: no objects"},
 	} {
 		bundle, err := manifest.Load(t.Context(), c.source)
