@@ -48,6 +48,7 @@ func TestUsageAndFaultsBeforeAnyStep(t *testing.T) {
 	testkit.Contains(t, sh.Run(0, deployerProgram).Stderr, "--after-phase", "--nodes")
 	testkit.Contains(t, sh.Run(0, deployerProgram, "--test=script", "--bogus", "--help").Stderr, "usage of the script tester")
 	testkit.Contains(t, sh.Run(0, "kubetest2-tester-phasegate", "--help", "-f", "not-there-yet.yaml").Stdout, "--then")
+	sh.Run(0, "PATH=/nowhere", testkit.Build(t, "cmd/kubetest2-phasegate"), "--test=phasegate", "--help")
 	for args, want := range map[string]string{
 		"--bogus": "Error: unknown flag: --bogus", "-up": "Error: unknown shorthand", "--up --build": "--build is not supported",
 		"--up --test=missing": "kubetest2-tester-missing is not on PATH", "--up --test=script -- --bad": "--help: exit status 1",

@@ -117,9 +117,13 @@ func (t *tester) handOver(ctx context.Context, cluster gate.Cluster, invariants 
 	if err != nil {
 		return err
 	}
+	program, err := kubetest2.FindTester(t.next)
+	if err != nil {
+		return err
+	}
 	began := time.Now()
 	lapses, err := gate.Gate{Checks: guarded}.Guard(ctx, cluster, func(ctx context.Context) error {
-		return job.Command{Argv: append([]string{kubetest2.TesterProgram(t.next)}, t.nextArgs...)}.Run(ctx, events)
+		return job.Command{Argv: append([]string{program}, t.nextArgs...)}.Run(ctx, events)
 	})
 	var lapsed error
 	for _, lapse := range lapses {

@@ -4,7 +4,9 @@ package kubetest2
 
 import (
 	"cmp"
+	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -80,8 +82,17 @@ func (o *Options) PrivateDir() string {
 	return filepath.Join(cmp.Or(o.runDirParent, absolute(cmp.Or(os.Getenv("KUBETEST2_RUN_DIR"), defaultRunDirParent))), o.RunID)
 }
 
-// TesterProgram is the name of a tester's program on PATH.
-func TesterProgram(name string) string { return "kubetest2-tester-" + name }
+// FindTester returns a tester's program: from PATH, or else from beside our own, as in a build's or an archive's folder.
+func FindTester(name string) (string, error) {
+	program := "kubetest2-tester-" + name
+	self, _ := os.Executable() // with none, only PATH is looked in
+	for _, candidate := range []string{program, filepath.Join(filepath.Dir(self), program)} {
+		if found, err := exec.LookPath(candidate); err == nil {
+			return found, nil
+		}
+	}
+	return "", fmt.Errorf("there is no tester named %q: %s is not on PATH", name, program)
+}
 
 // environ adds the contract's variables to a deployer's own.
 func (o *Options) environ(deployers []string) []string {

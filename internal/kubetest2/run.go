@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"time"
@@ -42,16 +41,16 @@ type Surroundings interface {
 
 // ProbeTester returns a tester's usage, and so shows that it is there and takes its arguments.
 func ProbeTester(ctx context.Context, name string, args []string) (string, error) {
-	program, err := exec.LookPath(TesterProgram(name))
+	program, err := FindTester(name)
 	if err != nil {
-		return "", fmt.Errorf("there is no tester named %q: %s is not on PATH", name, TesterProgram(name))
+		return "", err
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	var usage bytes.Buffer
 	var complaint process.Tail
 	if err := process.Run(ctx, process.Spec{Argv: append([]string{program, "--help"}, args...), Stdout: &usage, Stderr: &complaint}); err != nil {
-		return "", fmt.Errorf("%s --help: %w%s", TesterProgram(name), err, text.Quote(complaint.String()))
+		return "", fmt.Errorf("%s --help: %w%s", filepath.Base(program), err, text.Quote(complaint.String()))
 	}
 	return usage.String(), nil
 }
@@ -185,7 +184,7 @@ func (r *runner) test(ctx context.Context) {
 	}
 	var testErr error
 	if r.options.Test != "" {
-		program, _ := exec.LookPath(TesterProgram(r.options.Test)) // ProbeTester found it
+		program, _ := FindTester(r.options.Test) // ProbeTester found it
 		tester := func() error { testErr = command(append([]string{program}, r.options.TesterArgs...))(); return testErr }
 		if r.options.SkipTestJUnitReport {
 			r.do("Test", tester)
