@@ -86,7 +86,12 @@ func (b backends) ask(ctx context.Context, view *kube.View) (gap string, err err
 	errs := make([]error, len(b.pods))
 	var asked sync.WaitGroup
 	for i, one := range b.pods {
-		asked.Go(func() { errs[i] = b.call.Ask(ctx, view, one.pod, one.port) })
+		asked.Go(func() {
+			// One dropped tunnel should not cost the proof.
+			if errs[i] = b.call.Ask(ctx, view, one.pod, one.port); probe.IsUnasked(errs[i]) {
+				errs[i] = b.call.Ask(ctx, view, one.pod, one.port)
+			}
+		})
 	}
 	asked.Wait()
 	for i, err := range errs {

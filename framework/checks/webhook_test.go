@@ -112,7 +112,8 @@ func TestWebhookWithOneBadReplica(t *testing.T) {
 			mend := b.Break(fault, bad)
 			waiting := b.Shut(installed, bad+" is Ready, but", reason)
 			mend()
-			testkit.Contains(t, strings.Join(resultOf(t, waiting.Opens(), "validatingwebhook").Evidence, "\n"), "2 pods answered directly")
+			waiting.Opens()
+			testkit.Contains(t, strings.Join(resultOf(t, b.Open(installed...), "validatingwebhook").Evidence, "\n"), "2 pods answered directly")
 		})
 	}
 }
@@ -143,7 +144,9 @@ func TestWebhookRegisteredAtRunTime(t *testing.T) {
 	found := b.Shut(installed, theHook, "connection refused")
 	mend()
 	required.Opens()
-	wantProof(t, resultOf(t, found.Opens(), "validatingwebhook"), gate.Full)
+	found.Opens()
+	// Each of those two gates was other traffic to the other, so only one alone is sure of full proof.
+	wantProof(t, resultOf(t, b.Open(installed...), "validatingwebhook"), gate.Full)
 }
 
 func TestWebhookThatOneReplicaHasNotLoaded(t *testing.T) {
