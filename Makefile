@@ -8,7 +8,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 LINT_VERSION = v2.15.0
 LINT = bin/tools/golangci-lint-$(LINT_VERSION)
 
-.PHONY: build run test test-long test-versions test-kind lint generate install dist clean
+.PHONY: build run test test-long test-versions test-kind bench lint generate install dist clean
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/... ./examples/operator/widget-operator
@@ -30,6 +30,11 @@ test-versions:
 
 test-kind:
 	PHASEGATE_TEST_KIND=1 go test -count=1 -v -timeout=40m -run TestRealKind ./deployer/kind
+
+# It wants a quiet machine. BENCH picks benchmarks by a pattern, as in BENCH=Up.
+BENCH ?= .
+bench:
+	go test -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=0 -p=1 ./e2e/bench ./e2e/races
 
 generate:
 	UPDATE=1 go test -count=1 -run TestThePublishedSchemaIsCurrent ./internal/plan

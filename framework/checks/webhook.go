@@ -76,27 +76,32 @@ func (s *scope) hookChecks(hooks []probe.Hook) []gate.Check {
 // hookCheck uses only the hook's identity, and reads its definition anew each time.
 func (s *scope) hookCheck(identity probe.Hook) gate.Check {
 	return newCheck(identity.ID(), webhookExpected, func(ctx context.Context, view *kube.View) (gate.Observation, error) {
+		sender := probe.NewSender(view)
+		defer sender.Close()
 		configuration, err := fetch[probe.Configuration](ctx, view, identity.Resource.All(), identity.GetConfigurationName())
 		if err != nil {
 			return none, err
 		}
 		for _, hook := range probe.HooksOf(identity.Resource, configuration) {
 			if hook.GetName() == identity.GetName() {
-				return s.proveHook(ctx, view, hook)
+				return s.proveHook(ctx, view, sender, hook)
 			}
 		}
 		return gate.NotYet("its configuration no longer has it"), nil
 	})
 }
 
-func (s *scope) proveHook(ctx context.Context, view *kube.View, hook probe.Hook) (gate.Observation, error) {
+func (s *scope) proveHook(ctx context.Context, view *kube.View, sender *probe.Sender, hook probe.Hook) (gate.Observation, error) {
 	behind, err := hookBackends(ctx, view, hook)
 	if err != nil {
 		return none, err
 	}
-	prover, err := s.newHookProver(ctx, view, hook)
+	prover, err := s.newHookProver(ctx, view, sender, hook)
 	if err != nil {
 		return none, err
+	}
+	if seen, still := prover.stillBlamed(ctx, behind); still {
+		return seen, nil
 	}
 	observation, err := onEachReplica(ctx, view, "answered a dry run", func(replica *kube.Replica) (proof, error) {
 		return prover.prove(ctx, replica)
@@ -110,7 +115,7 @@ func (s *scope) proveHook(ctx context.Context, view *kube.View, hook probe.Hook)
 	if isNotReady(err) && (hook.FailsOpen() || len(behind.pods) > 1) {
 		// The apiserver tells nobody why a call failed open, or which pod it went to, so ask the far end.
 		if _, cause := behind.ask(ctx, view); cause != nil {
-			return onlyLooksReady("%s", because(err.Error(), cause.Error())), nil
+			return prover.blame(behind, err, cause), nil
 		}
 	}
 	if err != nil {

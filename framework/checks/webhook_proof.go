@@ -25,6 +25,7 @@ const (
 type hookProver struct {
 	*scope
 	view    *kube.View
+	sender  *probe.Sender
 	hook    probe.Hook
 	matcher probe.Matcher
 	all     []probe.Hook
@@ -37,13 +38,17 @@ type hookProver struct {
 type probeMemory struct {
 	sync.Mutex
 	request *probe.Request
-	// failures counts the looks in a row at which the call failed.
+	// down says that the last look did not get its answer.
+	down bool
+	// failures counts the looks in a row at which the call failed in a way that another object might not.
 	failures int
+	// blamed is what the pods were last found to do wrong, and why that mattered.
+	blamed *blame
 }
 
-func (s *scope) newHookProver(ctx context.Context, view *kube.View, hook probe.Hook) (*hookProver, error) {
+func (s *scope) newHookProver(ctx context.Context, view *kube.View, sender *probe.Sender, hook probe.Hook) (*hookProver, error) {
 	type key struct{ hook string }
-	p := &hookProver{scope: s, view: view, hook: hook, memory: kube.Local(view, key{hook.ID()}, func(context.Context) *probeMemory { return &probeMemory{} })}
+	p := &hookProver{scope: s, view: view, sender: sender, hook: hook, memory: kube.Local(view, key{hook.ID()}, func(context.Context) *probeMemory { return &probeMemory{} })}
 	var err error
 	if p.matcher, err = probe.NewMatcher(ctx, view); err != nil {
 		return nil, err
@@ -71,12 +76,19 @@ func (p *hookProver) sample() (*probe.Request, bool) {
 	return p.memory.request, true
 }
 
-func (p *hookProver) remember(request *probe.Request, failed bool) {
+func (p *hookProver) remember(request *probe.Request, tried attempt) {
 	p.memory.Lock()
 	defer p.memory.Unlock()
-	if p.memory.request, p.memory.failures = request, p.memory.failures+1; !failed {
+	p.memory.request, p.memory.down = request, tried.fault != nil
+	if p.memory.failures++; tried.fault == nil || tried.unreachable {
 		p.memory.failures = 0
 	}
+}
+
+func (p *hookProver) wasDown() bool {
+	p.memory.Lock()
+	defer p.memory.Unlock()
+	return p.memory.down
 }
 
 // firstChoice returns the probe to retry. Now and then it returns none, but how
@@ -113,6 +125,8 @@ type attempt struct {
 	// fault is a reason to keep waiting; final ends the search for this look.
 	fault error
 	final bool
+	// unreachable says that any other probe would meet the same fault.
+	unreachable bool
 	// miss is why the probe did not get as far as the webhook.
 	miss string
 }
@@ -125,7 +139,7 @@ func (p *hookProver) search(ctx context.Context, replica *kube.Replica) (proof, 
 	for request := range p.candidates(ctx, finder) {
 		tried := p.try(ctx, replica, request)
 		if tried.miss == "" && (tried.fault == nil || tried.final) {
-			p.remember(request, tried.fault != nil)
+			p.remember(request, tried)
 			return tried.proof, tried.fault
 		}
 		fault, miss = cmp.Or(fault, tried.fault), cmp.Or(miss, tried.miss)
@@ -170,14 +184,14 @@ func (p *hookProver) candidates(ctx context.Context, finder *probe.Finder) iter.
 }
 
 func (p *hookProver) try(ctx context.Context, replica *kube.Replica, request *probe.Request) attempt {
-	if !p.hook.FailsOpen() {
-		// A webhook that is down says so here, at a small part of the cost of two scrapes.
-		if tried, decided := p.judgeAnswer(ctx, request, probe.Send(ctx, p.view, replica, request)); decided {
+	if !p.hook.FailsOpen() && p.wasDown() {
+		// A webhook that is still down says so here, at a small part of the cost of two scrapes.
+		if tried, decided := p.judgeAnswer(ctx, request, p.sender.Send(ctx, replica, request)); decided {
 			return tried
 		}
 	}
 	for round := 1; ; round++ {
-		counted, answer := probe.SendCounted(ctx, p.view, replica, request)
+		counted, answer := p.sender.SendCounted(ctx, replica, request)
 		if tried, decided := p.judgeAnswer(ctx, request, answer); decided {
 			return tried
 		}
@@ -229,7 +243,7 @@ func (p *hookProver) judgeAnswer(ctx context.Context, request *probe.Request, an
 	case answer.Kind == probe.NoAnswer:
 		return attempt{fault: answer.Err, final: true}, true
 	case answer.Kind == probe.CallFailed && named:
-		return attempt{fault: notYet("%s", answer), final: true}, true
+		return attempt{fault: notYet("%s", answer), final: true, unreachable: answer.Unreachable()}, true
 	case answer.Kind == probe.Denied && named && p.ambiguity == "" && len(p.matcher.Suspects(ctx, p.all, request, answer)) == 1:
 		return attempt{proof: proof{evidence: fmt.Sprintf("it denied a %s, which is an answer", request)}}, true
 	case p.matcher.Called(ctx, p.hook, p.all, request, answer) == probe.Yes:

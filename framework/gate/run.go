@@ -5,23 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/phasegate/phasegate/internal/kube"
 	"github.com/phasegate/phasegate/internal/process"
-)
-
-// A check that probes is retried quickly at first, since most windows are
-// short, and then less often as a wait grows long.
-const (
-	firstRetry = 20 * time.Millisecond
-	usualRetry = 100 * time.Millisecond
-	slowRetry  = 2 * time.Second
-	slowAfter  = time.Minute
-	// holdingPoll is for probes that must be seen to keep holding.
-	holdingPoll = 250 * time.Millisecond
-	// retriesPerSecond is shared by all checks of a gate.
-	retriesPerSecond = 20
 )
 
 // entry is a check within one run. Only the run's goroutine touches it.
@@ -34,8 +19,13 @@ type entry struct {
 	observed, running, outdated, polled, dropped bool
 	// began and ended bound the observation behind result; looking is when the latest one began.
 	began, ended, looking time.Time
-	retry                 time.Duration
-	timer                 *time.Timer
+
+	retry time.Duration
+	timer *time.Timer
+	// dueFor is the view whose back-off has passed.
+	dueFor *kube.View
+	// cost is the requests of its last retry, and paid what the budget has been charged for the one under way.
+	cost, paid int
 }
 
 // run is one use of a gate. Observations are made on goroutines of their own,
@@ -46,7 +36,7 @@ type run struct {
 	stop     func()
 	watching bool
 	began    time.Time
-	retries  *rate.Limiter
+	retries  retryQueue
 
 	roots []*entry
 	// byName holds the members of groups; entries is all of them with the roots, in order.
@@ -82,10 +72,10 @@ func (g Gate) start(ctx context.Context, cluster Cluster, mode kube.Mode) (*run,
 	}
 	r := &run{
 		session: session, watching: mode == kube.Watch, began: time.Now(), progress: g.Progress,
-		retries: rate.NewLimiter(retriesPerSecond, retriesPerSecond), arrived: make(chan struct{}, 1),
+		arrived: make(chan struct{}, 1),
 		observe: func(check Check, view *kube.View) (seen Observation) {
 			// A panic on this goroutine would end the process with no teardown.
-			if err := process.Recovered(func() error { seen = check.Observe(ctx, (*View)(view)); return nil }); err != nil {
+			if err := process.Recovered(func() error { seen = check.Observe(view.Metered(ctx), (*View)(view)); return nil }); err != nil {
 				return Failed("%v", err)
 			}
 			return seen
@@ -93,6 +83,7 @@ func (g Gate) start(ctx context.Context, cluster Cluster, mode kube.Mode) (*run,
 	}
 	r.stop = func() {
 		cancel()
+		r.retries.stop()
 		for _, e := range r.entries {
 			e.drop()
 		}
@@ -139,6 +130,7 @@ func (r *run) step(ctx context.Context, alarm <-chan time.Time) bool {
 	if r.regrouped {
 		r.regroup()
 	}
+	r.retryDue()
 	r.updateHeldSince()
 	if r.changed && r.progress != nil {
 		r.progress(r.seenShut())
@@ -172,6 +164,7 @@ func (r *run) wake(e *entry, view **kube.View) {
 }
 
 func (r *run) record(e *entry, observation Observation) {
+	r.settle(e)
 	if e.dropped {
 		e.sleep()
 		return
@@ -191,6 +184,9 @@ func (r *run) record(e *entry, observation Observation) {
 		if e.observed && e.looking.After(r.lastOpened) {
 			r.lastOpened = e.looking
 		}
+		if e.observed && r.watching {
+			r.lookAtOthers()
+		}
 	}
 	r.regrouped = r.regrouped || previous.isGroup || observation.isGroup
 	e.observed, e.running, e.began, e.ended = true, false, e.looking, now
@@ -199,28 +195,6 @@ func (r *run) record(e *entry, observation Observation) {
 		r.onResult(e.result)
 	}
 	r.schedule(e)
-}
-
-func (r *run) schedule(e *entry) {
-	holds := e.result.State == Holds
-	switch {
-	case !r.watching:
-		return
-	case e.outdated:
-		r.look(e)
-		return
-	case !e.polled, holds && !r.pollHolding:
-		e.retry = 0
-		return
-	case holds:
-		e.retry = holdingPoll
-	case time.Since(r.began) > slowAfter && !r.pollHolding:
-		e.retry = min(max(2*e.retry, firstRetry), slowRetry)
-	default:
-		e.retry = min(max(e.retry*3/2, firstRetry), usualRetry)
-	}
-	view := e.view
-	e.timer = time.AfterFunc(max(e.retry, r.retries.Reserve().Delay()), func() { r.wake(e, &view) })
 }
 
 func (e *entry) sleep() {

@@ -61,7 +61,8 @@ func (f *JobFlags) Options() (job.Options, error) {
 		return options, errors.New("a timeout cannot be negative")
 	}
 	if !f.skipSuite {
-		options.Suite = suite.AtBoundary(cmp.Or(f.suiteTimeout, min(readiness.DefaultTimeout, cmp.Or(options.Timeout, phase.DefaultTimeout))))
+		timeout := cmp.Or(f.suiteTimeout, min(readiness.DefaultTimeout, cmp.Or(options.Timeout, phase.DefaultTimeout)))
+		options.StartSuite = func() (job.BoundaryHook, func()) { return suite.Start(timeout) }
 	}
 	for _, written := range f.afterPhase {
 		command, err := job.ParsePhaseCommand(written)

@@ -77,12 +77,24 @@ func ParsePhaseCommand(written string) (PhaseCommand, error) {
 	return PhaseCommand{Phase: name, Argv: argv}, nil
 }
 
-func (j *Job) atBoundary(ctx context.Context, boundary phase.Boundary) error {
-	if j.options.Suite != nil {
-		if err := j.options.Suite(ctx, boundary); err != nil {
+// BoundaryHook runs between phases.
+type BoundaryHook = func(context.Context, phase.Boundary) error
+
+// startBoundaries returns the hook that runs the suite, if there is one, and then the user's commands.
+func (j *Job) startBoundaries() (hook BoundaryHook, stop func()) {
+	if j.options.StartSuite == nil {
+		return j.afterPhase, func() {}
+	}
+	suite, stop := j.options.StartSuite()
+	return func(ctx context.Context, boundary phase.Boundary) error {
+		if err := suite(ctx, boundary); err != nil {
 			return err
 		}
-	}
+		return j.afterPhase(ctx, boundary)
+	}, stop
+}
+
+func (j *Job) afterPhase(ctx context.Context, boundary phase.Boundary) error {
 	number := 0
 	for _, command := range j.options.AfterPhase {
 		if command.Phase != boundary.Phase {

@@ -37,8 +37,8 @@ type Options struct {
 	Lease   LeaseOptions
 	Timeout time.Duration
 	Strict  bool
-	// Suite runs at every boundary, and AfterPhase after it.
-	Suite      func(context.Context, phase.Boundary) error
+	// StartSuite's hook runs at every boundary, and AfterPhase after it.
+	StartSuite func() (hook BoundaryHook, stop func())
 	AfterPhase []PhaseCommand
 	// Env is added to the environment of the user's commands.
 	Env    []string
@@ -250,8 +250,10 @@ func (j *Job) Up(ctx context.Context) error {
 	}
 	ctx, stop := j.WhileLeased(ctx)
 	defer stop()
+	atBoundary, stopSuite := j.startBoundaries()
+	defer stopSuite()
 	return phase.Runner{
-		Provider: j.provider, Phases: j.phases, Journal: j.journal, AtBoundary: j.atBoundary,
+		Provider: j.provider, Phases: j.phases, Journal: j.journal, AtBoundary: atBoundary,
 		Events: j.events, Timeout: j.options.Timeout, Strict: j.options.Strict,
 	}.Run(ctx, j.options.Until)
 }

@@ -4,6 +4,7 @@ package kube
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -44,6 +45,7 @@ type Client struct {
 	base     *url.URL
 	http     *http.Client
 	inFlight chan struct{}
+	throttle throttle
 	close    func()
 }
 
@@ -143,26 +145,31 @@ func (c *Client) Do(ctx context.Context, request Request) (Response, error) {
 // open returns the body of a successful answer, unread.
 func (c *Client) open(ctx context.Context, request Request) (io.ReadCloser, Response, error) {
 	const maxThrottles = 3
+	var response Response
+	var failure error
 	refreshed := false
 	for throttles := 0; ; {
+		if !c.throttle.wait(ctx, request.Path) {
+			return nil, response, cmp.Or(failure, context.Cause(ctx))
+		}
 		answer, err := c.send(ctx, request)
 		if err != nil {
 			return nil, Response{}, err
 		}
-		response := Response{Code: answer.StatusCode}
+		response = Response{Code: answer.StatusCode}
 		if response.Code/100 == 2 {
 			return answer.Body, response, nil
 		}
 		response.Body, _ = io.ReadAll(io.LimitReader(answer.Body, 1<<20)) // the code alone is an answer
 		answer.Body.Close()
-		failure := statusError(response)
+		failure = statusError(response)
 		switch {
 		case apierrors.IsUnauthorized(failure) && !refreshed:
 			// A credential plugin refreshes on a 401, but that request still fails.
 			refreshed = true
-		case apierrors.IsTooManyRequests(failure) && throttles < maxThrottles:
-			throttles++
-			if !Pause(ctx, retryAfter(answer.Header)) {
+		case apierrors.IsTooManyRequests(failure):
+			c.throttle.note(request.Path, answer.Header)
+			if throttles++; throttles > maxThrottles {
 				return nil, response, failure
 			}
 		default:
@@ -182,6 +189,7 @@ func (c *Client) send(ctx context.Context, request Request) (*http.Response, err
 	if len(request.Body) > 0 {
 		outgoing.Header.Set("Content-Type", orJSON(request.ContentType))
 	}
+	countRequest(ctx)
 	answer, err := c.http.Do(outgoing)
 	return answer, plain(err)
 }
@@ -197,23 +205,6 @@ func orJSON(contentType string) string {
 		return "application/json"
 	}
 	return contentType
-}
-
-func retryAfter(header http.Header) time.Duration {
-	if delay, err := time.ParseDuration(header.Get("Retry-After") + "s"); err == nil {
-		return delay
-	}
-	return time.Second
-}
-
-// Pause waits for the duration, and reports false if ctx ended first.
-func Pause(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // Call sends the request and decodes the answer.

@@ -73,7 +73,7 @@ func (v *View) discover(ctx context.Context, client *Client, path string) (Catal
 	}
 	v.Doing("discovery")
 	return Local(v, key{client, path}, func(ctx context.Context) *Batcher[struct{}, Catalog] {
-		return NewBatcher(func([]struct{}) (Catalog, error) {
+		return NewBatcher(ctx, func(ctx context.Context, _ []struct{}) (Catalog, error) {
 			list, err := Call[apidiscoveryv2.APIGroupDiscoveryList](ctx, client, Request{Path: path, Accept: acceptAggregated})
 			if err != nil {
 				return Catalog{}, err

@@ -25,6 +25,7 @@ func (v *View) PortForward(ctx context.Context, namespace, pod string, port int3
 	if err != nil {
 		return nil, err
 	}
+	countRequest(ctx)
 	tunnel, _, err := spdy.Negotiate(upgrader, &http.Client{Transport: transport}, request, portforward.PortForwardProtocolV1Name)
 	if err != nil {
 		return nil, err

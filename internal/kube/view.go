@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,8 +18,9 @@ import (
 // that the observer can sleep until some of that changes, and whether anything
 // was asked of the server directly, which no watch would wake it for.
 type View struct {
-	session *Session
-	wake    func()
+	session  *Session
+	wake     func()
+	requests atomic.Int64
 
 	mu       sync.Mutex
 	stores   []*store

@@ -36,6 +36,7 @@ type Bench struct {
 	fail     func(error)
 	view     *kube.View
 	cleanups []func()
+	applied  []*unstructured.Unstructured
 }
 
 // Test returns a bench for a Go test.
@@ -85,6 +86,7 @@ func (b *Bench) open(ctx context.Context) {
 	b.Ctx, cancel = context.WithTimeout(ctx, patience)
 	b.Cleanup(cancel)
 	b.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}")
+	b.applied = nil
 	b.Open(checks.Namespace(b.Name))
 }
 
@@ -129,9 +131,15 @@ func (b *Bench) Objects(manifests ...string) []*unstructured.Unstructured {
 func (b *Bench) Apply(manifests ...string) []gate.Check {
 	for _, object := range b.Objects(manifests...) {
 		b.Must(b.write(b.view.Client(), object))
+		b.applied = append(slices.DeleteFunc(b.applied, func(earlier *unstructured.Unstructured) bool {
+			return earlier.GetKind() == object.GetKind() && earlier.GetName() == object.GetName()
+		}), object)
 	}
 	return b.Checks(manifests...)
 }
+
+// Applied is each object that Apply was given, as it was last.
+func (b *Bench) Applied() []*unstructured.Unstructured { return b.applied }
 
 // Checks returns the gate of some manifests.
 func (b *Bench) Checks(manifests ...string) []gate.Check {

@@ -29,33 +29,6 @@ type order struct {
 	counted bool
 }
 
-// Send makes a dry run whose answer is proof enough.
-func Send(ctx context.Context, view *kube.View, replica *kube.Replica, request *Request) Answer {
-	_, answer := send(ctx, view, replica, order{request: request})
-	return answer
-}
-
-// SendCounted makes a dry run and counts the webhook calls made meanwhile.
-func SendCounted(ctx context.Context, view *kube.View, replica *kube.Replica, request *Request) (*Round, Answer) {
-	return send(ctx, view, replica, order{request: request, counted: true})
-}
-
-func send(ctx context.Context, view *kube.View, replica *kube.Replica, placed order) (*Round, Answer) {
-	type key struct{ client *kube.Client }
-	view.Doing("a " + placed.request.String())
-	round, err := kube.Local(view, key{replica.Client}, func(ctx context.Context) *kube.Batcher[order, *Round] {
-		var previous *Round
-		return kube.NewBatcher(func(orders []order) (round *Round, err error) {
-			previous, err = play(ctx, replica.Client, orders, previous)
-			return previous, err
-		})
-	}).Do(ctx, placed)
-	if err != nil {
-		return nil, Answer{Kind: NoAnswer, Err: err}
-	}
-	return round, round.answers[placed.request]
-}
-
 // backToBack is how soon a round must follow another to start from its last scrape.
 const backToBack = 20 * time.Millisecond
 

@@ -61,16 +61,17 @@ func mergeWaiting(events report.Sink) report.Sink {
 	}
 }
 
-// AtBoundary returns the hook that proves a boundary's invariants again, within the timeout.
-func AtBoundary(timeout time.Duration) func(context.Context, phase.Boundary) error {
+// Start readies the suite for a bring-up. The hook proves a boundary's invariants again, within the timeout, until stop is called.
+func Start(timeout time.Duration) (atBoundary func(context.Context, phase.Boundary) error, stop func()) {
+	pool := Program.NewPool()
 	return func(ctx context.Context, boundary phase.Boundary) error {
 		if len(boundary.Invariants) == 0 {
 			return nil // all have been disturbed
 		}
-		err := Program.Run(ctx, Request{Kubeconfig: boundary.Kubeconfig, Invariants: boundary.Invariants, Timeout: timeout}, boundary.Events)
+		err := pool.Run(ctx, Request{Kubeconfig: boundary.Kubeconfig, Invariants: boundary.Invariants, Timeout: timeout}, boundary.Events)
 		if err != nil && ctx.Err() == nil {
 			return fmt.Errorf("the readiness suite failed: %w", err)
 		}
 		return err
-	}
+	}, pool.Close
 }

@@ -116,6 +116,23 @@ func (s *Shell) Run(code int, argv ...string) Result {
 // Signal signals the program alone, as Prow does.
 func (r *Running) Signal(signal syscall.Signal) { _ = r.command.Process.Signal(signal) }
 
+// Interrupt sends SIGINT and waits for the end.
+func (r *Running) Interrupt() {
+	r.t.Helper()
+	r.Signal(syscall.SIGINT)
+	r.Wait()
+}
+
+// HasEnded reports whether the program has exited.
+func (r *Running) HasEnded() bool {
+	select {
+	case <-r.done:
+		return true
+	default:
+		return false
+	}
+}
+
 // Output is all that the program has written so far.
 func (r *Running) Output() string {
 	r.mu.Lock()

@@ -3,11 +3,8 @@
 package testmain
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"sync"
@@ -16,8 +13,6 @@ import (
 	"time"
 
 	"github.com/phasegate/phasegate/framework/report"
-	"github.com/phasegate/phasegate/internal/process"
-	"github.com/phasegate/phasegate/internal/text"
 )
 
 // Program is a set of tests that takes a request of type T.
@@ -29,82 +24,50 @@ type Program[T any] struct {
 	Grace time.Duration
 }
 
-// wireEvent carries an event's error as text.
-type wireEvent struct {
+// message is an event with its error as text, or else says that a request has passed.
+type message struct {
 	report.Event
-	Err string
+	Err    string
+	Passed bool
 }
 
-// Serve is the child. It does not return.
+// Serve is the child, which reads requests until one fails, since a test's output is printed only at the exit. It does not return.
 func (p Program[T]) Serve() {
 	syscall.CloseOnExec(3)
 	var mu sync.Mutex
 	parent := json.NewEncoder(os.NewFile(3, "events"))
-	events := func(event report.Event) {
-		sent := wireEvent{Event: event}
-		if event.Err != nil {
-			sent.Err = event.Err.Error()
-		}
+	send := func(sent message) {
 		mu.Lock()
 		defer mu.Unlock()
 		_ = parent.Encode(sent) // with no parent, the watchdog is about to end us
 	}
+	events := func(event report.Event) {
+		sent := message{Event: event}
+		if event.Err != nil {
+			sent.Err = event.Err.Error()
+		}
+		send(sent)
+	}
 	os.Args = os.Args[:1]
 	matchAll := func(_, _ string) (bool, error) { return true, nil }
 	testing.Main(matchAll, []testing.InternalTest{{Name: "phasegate", F: func(t *testing.T) {
-		var request T
-		if err := json.NewDecoder(os.Stdin).Decode(&request); err != nil {
-			t.Fatal(err)
+		for requests := json.NewDecoder(os.Stdin); requests.More(); send(message{Passed: true}) {
+			var request T
+			if err := requests.Decode(&request); err != nil {
+				t.Fatal(err)
+			}
+			ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+			passed := t.Run("request", func(t *testing.T) { p.Test(ctx, t, request, events) }) && ctx.Err() == nil
+			if stop(); !passed {
+				t.FailNow()
+			}
 		}
-		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-		defer stop()
-		p.Test(ctx, t, request, events)
 	}}}, nil, nil)
 }
 
 // Run runs the tests in a child, and returns the errors of the features that failed.
 func (p Program[T]) Run(ctx context.Context, request T, events report.Sink) error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	input, err := json.Marshal(request)
-	if err != nil {
-		return err
-	}
-	reader, writer, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	defer reader.Close()
-	var failures []error
-	var reading sync.WaitGroup
-	reading.Go(func() {
-		for decoder := json.NewDecoder(reader); ; {
-			var received wireEvent
-			if decoder.Decode(&received) != nil {
-				return
-			}
-			if received.Err != "" {
-				received.Event.Err = errors.New(received.Err)
-			}
-			if received.Kind == report.FeatureDone && received.Err != "" {
-				failures = append(failures, fmt.Errorf("%s: %s", received.Name, received.Err))
-			}
-			events.Emit(received.Event)
-		}
-	})
-	var output process.Tail
-	err = process.Run(ctx, process.Spec{
-		Argv: []string{self, p.Command}, Stdin: bytes.NewReader(input), Stdout: &output, Stderr: &output, ExtraFiles: []*os.File{writer}, Grace: p.Grace,
-	})
-	writer.Close()
-	reading.Wait()
-	switch {
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case err != nil && len(failures) == 0:
-		return fmt.Errorf("%w%s", err, text.Quote(output.String()))
-	}
-	return errors.Join(failures...)
+	pool := p.NewPool()
+	defer pool.Close()
+	return pool.Run(ctx, request, events)
 }
