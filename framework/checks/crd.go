@@ -35,10 +35,11 @@ func (s *scope) crd(name, onlyVersion string) gate.Check {
 		checkName = "crdversion/" + name + "/" + onlyVersion
 	}
 	return newCheck(checkName, "every apiserver to serve it", func(ctx context.Context, view *kube.View) (gate.Observation, error) {
-		crd, err := fetch[definition](ctx, view, kube.CRDs.All(), name)
+		outline, err := fetch[kube.Outline](ctx, view, kube.CRDs.All(), name)
 		if err != nil {
 			return none, err
 		}
+		crd := outline.CRD()
 		if verdict := judgeEstablished(crd); verdict.State != gate.Holds {
 			return verdict, nil
 		}
@@ -141,12 +142,27 @@ func (s *scope) answersRequests(ctx context.Context, view *kube.View, replica *k
 	if kube.Answered(err) && !kube.IsDenied(err) {
 		return "", notYet("Established, but a list of %s fails: %s", resource.Version, probe.Answer{Err: err})
 	}
-	schema := probe.SchemaOf(crd, resource.Version)
-	if err != nil || crd.Generation == 1 || schema == nil {
+	if err != nil || crd.Generation == 1 {
 		return gapOf("no request was made", err)
 	}
-	// Under an older schema, a new field would be pruned without an error. An
-	// update of an absent object is decoded and then refused, before any admission.
+	return s.servesCurrentSchema(ctx, view, replica, crd.Name, resource)
+}
+
+// servesCurrentSchema is needed because, under an older schema, a new field would be pruned without an error.
+func (s *scope) servesCurrentSchema(ctx context.Context, view *kube.View, replica *kube.Replica, name string, resource kube.Resource) (gap string, err error) {
+	cached, err := view.Object(ctx, kube.CRDs.All(), name)
+	if err != nil {
+		return "", err
+	}
+	whole, err := kube.Decode[definition](cached)
+	if err != nil {
+		return "", err
+	}
+	schema := probe.SchemaOf(whole, resource.Version)
+	if schema == nil {
+		return "", nil
+	}
+	// An update of an absent object is decoded and then refused, before any admission.
 	object := sample.EveryField(schema)
 	object["apiVersion"], object["kind"] = resource.APIVersion(), resource.Kind
 	object["metadata"] = metav1.ObjectMeta{Name: probe.Name, ResourceVersion: "1"}

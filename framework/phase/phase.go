@@ -117,3 +117,28 @@ func (g graph) upTo(name string) map[string]bool {
 	visit(name)
 	return reached
 }
+
+// after returns the phases that need this one, directly or not.
+func (g graph) after(name string) []string {
+	found := []string{name}
+	for i := 0; i < len(found); i++ {
+		for _, p := range g {
+			if slices.Contains(p.Needs, found[i]) && !slices.Contains(found, p.Name) {
+				found = append(found, p.Name)
+			}
+		}
+	}
+	return found[1:]
+}
+
+// Until returns the named phase and those that it needs, or with no name all, in the order given.
+func Until(phases []Phase, name string) ([]Phase, error) {
+	g, err := newGraph(phases)
+	if err != nil || name == "" {
+		return phases, err
+	} else if _, known := g[name]; !known {
+		return nil, fmt.Errorf("there is no phase named %q", name)
+	}
+	needed := g.upTo(name)
+	return slices.DeleteFunc(slices.Clone(phases), func(p Phase) bool { return !needed[p.Name] }), nil
+}

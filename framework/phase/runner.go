@@ -54,13 +54,9 @@ func (r Runner) Run(ctx context.Context, until string) error {
 	if err != nil {
 		return err
 	}
-	wanted := r.Phases
-	if until != "" {
-		if _, known := g[until]; !known {
-			return fmt.Errorf("there is no phase named %q", until)
-		}
-		needed := g.upTo(until)
-		wanted = slices.DeleteFunc(slices.Clone(wanted), func(p Phase) bool { return !needed[p.Name] })
+	wanted, err := Until(r.Phases, until)
+	if err != nil {
+		return err
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
@@ -155,13 +151,7 @@ func (r *run) reported(p Phase, body func(report.Sink) error) error {
 }
 
 func (r *run) one(ctx context.Context, p Phase, events report.Sink) error {
-	var outdated []string
-	for name := range r.graph {
-		if name != p.Name && r.graph.upTo(name)[p.Name] {
-			outdated = append(outdated, name)
-		}
-	}
-	if err := r.ledger.begin(p, outdated); err != nil {
+	if err := r.ledger.begin(p, r.graph.after(p.Name)); err != nil {
 		return err
 	}
 	results, err := r.actAndProve(ctx, p, events)

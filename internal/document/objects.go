@@ -1,14 +1,18 @@
 package document
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
+	"runtime"
+	"slices"
 	"strings"
 	"sync"
 
 	yaml "go.yaml.in/yaml/v3"
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -33,27 +37,41 @@ func Parse(file string, text []byte) ([]Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	var objects []Object
+	// Aliases are measured first and in order, so that no two documents expand past the limit side by side.
 	budget := MaxSize
 	for _, part := range chunks {
-		encoded, err := part.toJSON(file, &budget)
-		if err != nil {
+		if err := part.chargeAliases(file, &budget); err != nil {
 			return nil, err
 		}
-		var value any
-		if err := utiljson.Unmarshal(encoded, &value); err != nil {
-			return nil, Errorf(file, part.line, "%w", err)
-		}
-		if value == nil {
-			continue
-		}
-		found, err := place{file: file, first: part.line, node: sync.OnceValue(part.node)}.objects(value)
-		if err != nil {
-			return nil, err
-		}
-		objects = append(objects, found...)
 	}
-	return objects, nil
+	found, errs := make([][]Object, len(chunks)), make([]error, len(chunks))
+	var parsers errgroup.Group
+	parsers.SetLimit(runtime.GOMAXPROCS(0))
+	for i, part := range chunks {
+		parsers.Go(func() error {
+			found[i], errs[i] = part.objects(file)
+			return errs[i]
+		})
+	}
+	if parsers.Wait() != nil {
+		return nil, cmp.Or(errs...) // the first in the file, whichever was met first
+	}
+	return slices.Concat(found...), nil
+}
+
+func (c chunk) objects(file string) ([]Object, error) {
+	encoded, err := c.toJSON(file)
+	if err != nil {
+		return nil, err
+	}
+	var value any
+	if err := utiljson.Unmarshal(encoded, &value); err != nil {
+		return nil, Errorf(file, c.line, "%w", err)
+	}
+	if value == nil {
+		return nil, nil
+	}
+	return place{file: file, first: c.line, node: sync.OnceValue(c.node)}.objects(value)
 }
 
 // place finds the lines of one object. Its node is only parsed for a List or a fault.
@@ -158,10 +176,11 @@ func (p place) validate(object *unstructured.Unstructured) error {
 // Unknown fields are left to the apiserver, which may be newer than we are.
 func (p place) checkTypes(object *unstructured.Unstructured) error {
 	var typed any = &metav1.PartialObjectMetadata{}
+	known := map[string]any{"metadata": object.Object["metadata"]}
 	if builtIn, err := scheme.Scheme.New(object.GroupVersionKind()); err == nil {
-		typed = builtIn
+		typed, known = builtIn, object.Object
 	}
-	encoded, err := json.Marshal(object.Object)
+	encoded, err := json.Marshal(known)
 	if err == nil {
 		err = utiljson.Unmarshal(encoded, typed)
 	}

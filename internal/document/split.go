@@ -100,19 +100,24 @@ func isBlank(line []byte) bool {
 
 var anchor = regexp.MustCompile(`(^|[\s\[{,])&[^\s&]`)
 
+// chargeAliases takes the size that aliases add out of the budget.
+func (c chunk) chargeAliases(file string, budget *int) error {
+	if c.isJSON || bytes.IndexByte(c.text, '&') < 0 || !anchor.Match(c.text) {
+		return nil
+	}
+	// A syntax error is left for toJSON, whose word counts.
+	if root := (&yaml.Node{}); yaml.Unmarshal(c.text, root) == nil {
+		if *budget -= AliasedSize(root); *budget < 0 {
+			return Errorf(file, c.line, "its aliases expand to more than the limit of %d MiB", MaxSize>>20)
+		}
+	}
+	return nil
+}
+
 // toJSON converts with kubectl's YAML library, for which yes and on are true.
-// It takes the size that aliases add out of the budget.
-func (c chunk) toJSON(file string, budget *int) ([]byte, error) {
+func (c chunk) toJSON(file string) ([]byte, error) {
 	if c.isJSON {
 		return c.text, nil
-	}
-	if bytes.IndexByte(c.text, '&') >= 0 && anchor.Match(c.text) {
-		// A syntax error is left for the parser below, whose word counts.
-		if root := (&yaml.Node{}); yaml.Unmarshal(c.text, root) == nil {
-			if *budget -= AliasedSize(root); *budget < 0 {
-				return nil, Errorf(file, c.line, "its aliases expand to more than the limit of %d MiB", MaxSize>>20)
-			}
-		}
 	}
 	converted, err := kubeyaml.YAMLToJSON(c.text)
 	if err != nil {
@@ -188,5 +193,8 @@ func Single(file string, text []byte) ([]byte, error) {
 	case len(chunks) > 1:
 		return nil, Errorf(file, chunks[1].line, "a second document starts here, and only one is read")
 	}
-	return chunks[0].toJSON(file, new(MaxSize))
+	if err := chunks[0].chargeAliases(file, new(MaxSize)); err != nil {
+		return nil, err
+	}
+	return chunks[0].toJSON(file)
 }

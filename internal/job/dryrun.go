@@ -3,7 +3,6 @@ package job
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/phasegate/phasegate/framework/phase"
@@ -30,9 +29,13 @@ func DryRun(ctx context.Context, options Options) (string, error) {
 	if err := j.prepare(ctx, resuming); err != nil {
 		return "", err
 	}
+	phases, err := phase.Until(j.phases, options.Until)
+	if err != nil {
+		return "", err
+	}
 	var out strings.Builder
 	fmt.Fprintf(&out, "phases on the %s provider:\n", j.journal.Provider)
-	for _, p := range upTo(j.phases, options.Until) {
+	for _, p := range phases {
 		line := p.Name
 		if len(p.Needs) > 0 {
 			line += ", after " + strings.Join(p.Needs, " and ")
@@ -50,17 +53,4 @@ func DryRun(ctx context.Context, options Options) (string, error) {
 	}
 	out.WriteString("dry run: nothing was created\n")
 	return out.String(), nil
-}
-
-// upTo keeps the named phase and those that it needs, or with no name all.
-func upTo(phases []phase.Phase, name string) []phase.Phase {
-	needed := []string{name}
-	for i := 0; i < len(needed) && name != ""; i++ {
-		for _, need := range phases[slices.Index(namesOf(phases), needed[i])].Needs {
-			if !slices.Contains(needed, need) {
-				needed = append(needed, need)
-			}
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(phases), func(p phase.Phase) bool { return name != "" && !slices.Contains(needed, p.Name) })
 }

@@ -61,8 +61,9 @@ type Request struct {
 
 // Response is an answer with any status code.
 type Response struct {
-	Code int
-	Body []byte
+	Code   int
+	Header http.Header
+	Body   []byte
 }
 
 type dialFunc func(ctx context.Context, network, address string) (net.Conn, error)
@@ -156,7 +157,7 @@ func (c *Client) open(ctx context.Context, request Request) (io.ReadCloser, Resp
 		if err != nil {
 			return nil, Response{}, err
 		}
-		response = Response{Code: answer.StatusCode}
+		response = Response{Code: answer.StatusCode, Header: answer.Header}
 		if response.Code/100 == 2 {
 			return answer.Body, response, nil
 		}

@@ -42,6 +42,15 @@ func (o *Object) key() string { return o.Namespace + "/" + o.Name }
 // Fields is an object of a kind with no Go type. Items of a built-in list have no apiVersion or kind.
 type Fields = map[string]any
 
+// Decode decodes the object, and does not keep the result.
+func Decode[T any](o *Object) (*T, error) {
+	value := new(T)
+	if err := utiljson.Unmarshal(o.raw, value); err != nil {
+		return nil, fmt.Errorf("decoding %s: %w", o.Name, err)
+	}
+	return value, nil
+}
+
 // As decodes the object, once for each type. The result is shared: do not change it.
 func As[T any](o *Object) (*T, error) {
 	o.mu.Lock()
@@ -49,9 +58,9 @@ func As[T any](o *Object) (*T, error) {
 	if known, ok := o.decoded[reflect.TypeFor[T]()].(*T); ok {
 		return known, nil
 	}
-	value := new(T)
-	if err := utiljson.Unmarshal(o.raw, value); err != nil {
-		return nil, fmt.Errorf("decoding %s: %w", o.Name, err)
+	value, err := Decode[T](o)
+	if err != nil {
+		return nil, err
 	}
 	if o.decoded == nil {
 		o.decoded = map[reflect.Type]any{}

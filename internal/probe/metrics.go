@@ -3,11 +3,14 @@ package probe
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"slices"
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
+	"google.golang.org/protobuf/encoding/protowire"
 	"k8s.io/apiserver/pkg/admission"
 
 	"github.com/phasegate/phasegate/internal/kube"
@@ -38,47 +41,63 @@ type counters struct {
 	failures map[series]int
 }
 
+// acceptMetrics prefers protobuf, in which an apiserver writes the page several times faster.
+const acceptMetrics = "application/vnd.google.protobuf;proto=io.prometheus.client.MetricFamily;encoding=delimited,text/plain;q=0.5"
+
 func scrape(ctx context.Context, client *kube.Client) (counters, error) {
-	response, err := client.Do(ctx, kube.Request{Path: "/metrics", Accept: "text/plain"})
+	response, err := client.Do(ctx, kube.Request{Path: "/metrics", Accept: acceptMetrics})
 	if err != nil {
 		return counters{}, err
 	}
-	return parseCounters(response.Body)
-}
-
-func parseCounters(page []byte) (counters, error) {
-	// The page runs to megabytes, of which a few lines matter.
-	var wanted bytes.Buffer
-	for line := range bytes.Lines(page) {
-		for _, name := range []string{requestsMetric, rejectionsMetric, startMetric} {
-			if bytes.HasPrefix(line, []byte(name)) {
-				wanted.Write(line)
-			}
-		}
-	}
-	parser := expfmt.NewTextParser(model.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(&wanted)
-	if err != nil {
-		return counters{}, fmt.Errorf("reading /metrics: %w", err)
+	format, page := expfmt.ResponseFormat(response.Header), response.Body
+	if format.FormatType() == expfmt.TypeProtoDelim {
+		page = wantedFamilies(page)
 	}
 	counts := counters{answers: map[seriesOperation]int{}, failures: map[series]int{}}
-	for _, metric := range families[startMetric].GetMetric() {
-		counts.started = metric.GetUntyped().GetValue()
-	}
-	for _, metric := range families[requestsMetric].GetMetric() {
-		if label(metric, "rejected") == "false" { // rejections are counted below, by cause
-			counts.add(metric, label(metric, "code") == "200")
+	for families := expfmt.NewDecoder(bytes.NewReader(page), format); ; {
+		var family dto.MetricFamily
+		if err := families.Decode(&family); errors.Is(err, io.EOF) {
+			return counts, nil
+		} else if err != nil {
+			return counters{}, fmt.Errorf("reading /metrics: %w", err)
 		}
+		counts.read(&family)
 	}
-	for _, metric := range families[rejectionsMetric].GetMetric() {
-		counts.add(metric, label(metric, "error_type") == "no_error")
-	}
-	return counts, nil
 }
 
-func (c counters) add(metric *dto.Metric, answered bool) {
+// wantedFamilies saves decoding megabytes, of which a few families matter. It leaves a malformed end for the decoder to report.
+func wantedFamilies(page []byte) (wanted []byte) {
+	for len(page) > 0 {
+		family, size := protowire.ConsumeBytes(page)
+		if size < 0 {
+			return append(wanted, page...)
+		}
+		if slices.ContainsFunc([]string{requestsMetric, rejectionsMetric, startMetric}, func(name string) bool { return bytes.Contains(family, []byte(name)) }) {
+			wanted = append(wanted, page[:size]...)
+		}
+		page = page[size:]
+	}
+	return wanted
+}
+
+func (c *counters) read(family *dto.MetricFamily) {
+	for _, metric := range family.GetMetric() {
+		switch family.GetName() {
+		case startMetric:
+			c.started = metric.GetGauge().GetValue()
+		case requestsMetric:
+			if label(metric, "rejected") == "false" { // rejections are counted by their cause
+				c.add(metric, label(metric, "code") == "200")
+			}
+		case rejectionsMetric:
+			c.add(metric, label(metric, "error_type") == "no_error")
+		}
+	}
+}
+
+func (c *counters) add(metric *dto.Metric, answered bool) {
 	hook := series{name: label(metric, "name"), mutating: label(metric, "type") == "admit"}
-	if count := int(metric.GetUntyped().GetValue()); answered {
+	if count := int(metric.GetCounter().GetValue()); answered {
 		c.answers[seriesOperation{hook, admission.Operation(label(metric, "operation"))}] += count
 	} else {
 		c.failures[hook] += count
