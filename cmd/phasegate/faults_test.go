@@ -175,6 +175,18 @@ func TestAFullDiskIsAClearError(t *testing.T) {
 	testkit.Contains(t, result.Stderr, "phase control-plane", "file too large")
 }
 
+func TestAReadOnlyArtifactsFolderStopsTheRunBeforeItStarts(t *testing.T) {
+	t.Parallel()
+	sh, run := newShell(t), []string{"phasegate", "run", "--artifacts=locked"}
+	testkit.Must(t, os.Mkdir(sh.Dir+"/locked", 0o555))
+	if os.Geteuid() == 0 {
+		run = append([]string{"setpriv", "--bounding-set=-dac_override"}, run...) // or root would write there anyway
+	}
+	result := sh.Run(2, run...)
+	testkit.Contains(t, result.Stderr, "locked/junit_phasegate.xml: permission denied")
+	testkit.Lacks(t, result.Output, "control-plane")
+}
+
 func TestNoSecretReachesOutputOrArtifacts(t *testing.T) {
 	t.Parallel()
 	const canary = "canary-8d1f0c"

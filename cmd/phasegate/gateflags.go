@@ -15,6 +15,7 @@ import (
 	"github.com/phasegate/phasegate/framework/gate"
 	"github.com/phasegate/phasegate/framework/phase"
 	"github.com/phasegate/phasegate/framework/report"
+	"github.com/phasegate/phasegate/internal/causes"
 	"github.com/phasegate/phasegate/internal/cli"
 	"github.com/phasegate/phasegate/internal/files"
 	"github.com/phasegate/phasegate/internal/kube"
@@ -199,7 +200,7 @@ func (g *gateFlags) writeFiles(r *record.Report) error {
 
 // printResults returns the error that is still to be told.
 func (g *gateFlags) printResults(results []gate.Result, err error) error {
-	for _, result := range report.CauseFirst(results) {
+	for _, result := range causes.First(results) {
 		line := text.Line(result.Name + ": " + result.Reason)
 		switch {
 		case result.State != gate.Holds && g.onlyTroubles:

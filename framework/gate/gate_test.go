@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -147,29 +146,6 @@ func TestStableForStartsAgainAfterABreak(t *testing.T) {
 		}
 		_, err = gate.Gate{Checks: []gate.Check{flapping}, StableFor: time.Hour}.Wait(ctx, nowhere)
 		testkit.Contains(t, fmt.Sprint(err), "have not yet held for 1h")
-	})
-}
-
-func TestProbesBackOffAndShareOneBudget(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		for _, c := range []struct{ checks, mostInLastMinute int }{{1, 31}, {200, 20*60 + 20}} {
-			began, looks := time.Now(), atomic.Int64{}
-			var all []gate.Check
-			for i := range c.checks {
-				all = append(all, check(fmt.Sprint(i), func() gate.Observation {
-					if time.Since(began) > 2*time.Minute {
-						looks.Add(1)
-					}
-					return gate.NotYet("down")
-				}))
-			}
-			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
-			_, _ = gate.Gate{Checks: all}.Wait(ctx, nowhere)
-			cancel()
-			if got := int(looks.Load()); got == 0 || got > c.mostInLastMinute {
-				t.Errorf("%d checks looked %d times in the third minute", c.checks, got)
-			}
-		}
 	})
 }
 

@@ -58,12 +58,6 @@ type Monitor interface {
 // graph is phases by name.
 type graph map[string]Phase
 
-// Validate reports a repeated name, an unknown one or a cycle.
-func Validate(phases []Phase) error {
-	_, err := newGraph(phases)
-	return err
-}
-
 func newGraph(phases []Phase) (graph, error) {
 	g := graph{}
 	for _, p := range phases {
@@ -131,7 +125,8 @@ func (g graph) after(name string) []string {
 	return found[1:]
 }
 
-// Until returns the named phase and those that it needs, or with no name all, in the order given.
+// Until returns the named phase and those that it needs, or with no name all, in the order
+// given. Its error is a repeated name, an unknown one or a cycle.
 func Until(phases []Phase, name string) ([]Phase, error) {
 	g, err := newGraph(phases)
 	if err != nil || name == "" {

@@ -86,17 +86,9 @@ func (s Sink) Lapsed(lapse gate.Lapse) {
 	s.Emit(Event{Kind: Lapse, Message: lapse.String(), Results: []gate.Result{lapse.Result}, Elapsed: until.Sub(lapse.Since)})
 }
 
-// In returns a sink that puts events in a phase.
-func (s Sink) In(phase string) Sink {
-	return func(event Event) {
-		event.Phase = phase
-		s.Emit(event)
-	}
-}
-
 // Step reports some work as a phase of that name, and puts the name before its error.
 func (s Sink) Step(name string, work func(Sink) error, needs ...string) error {
-	events, began := s.In(name), time.Now()
+	events, began := Sink(func(event Event) { event.Phase = name; s.Emit(event) }), time.Now()
 	events.Emit(Event{Kind: PhaseStarted, Needs: needs})
 	err := work(events)
 	events.Emit(Event{Kind: PhaseDone, Elapsed: time.Since(began), Err: err})

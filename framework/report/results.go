@@ -2,8 +2,6 @@ package report
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/phasegate/phasegate/framework/gate"
 )
@@ -45,17 +43,4 @@ func (p Proofs) String() string {
 		return fmt.Sprintf("%d not ready, %s", p.NotReady, counts)
 	}
 	return counts
-}
-
-// layers lists kinds of check so that each depends only on those before it.
-var layers = strings.Fields(`apiserver nodes node namespace persistentvolumeclaim pod job daemonset statefulset deployment
-	service apiservice mutatingwebhook validatingwebhook crd`)
-
-// CauseFirst orders results so that what others depend on comes before them.
-func CauseFirst(results []gate.Result) []gate.Result {
-	layer := func(result gate.Result) int {
-		kind, _, _ := strings.Cut(strings.ReplaceAll(result.Name, " ", "/"), "/")
-		return slices.Index(append(layers[:len(layers):len(layers)], kind), kind)
-	}
-	return slices.SortedStableFunc(slices.Values(results), func(a, b gate.Result) int { return layer(a) - layer(b) })
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/internal/causes"
 	"github.com/phasegate/phasegate/internal/text"
 )
 
@@ -186,7 +187,7 @@ func (t *Terminal) status() string {
 		}
 		return ""
 	}
-	first, more := CauseFirst(shut)[0], ""
+	first, more := causes.First(shut)[0], ""
 	if len(shut) > 1 {
 		more = fmt.Sprintf(" (+%d)", len(shut)-1)
 	}

@@ -54,7 +54,7 @@ func (j *Job) compile(ctx context.Context, loaded *plan.Plan) ([]phase.Phase, er
 			phases = append(phases, ready)
 		}
 	}
-	return phases, phase.Validate(phases)
+	return phase.Until(phases, "")
 }
 
 func withNodes(needs []string) []string {

@@ -1,0 +1,57 @@
+package checks_test
+
+import (
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/internal/lab"
+	"github.com/phasegate/phasegate/internal/lab/labtest"
+	"github.com/phasegate/phasegate/internal/simulation"
+)
+
+func TestAWebhookThatFailsOpenIsAskedDirectlyWhileDownButNotOnlySo(t *testing.T) {
+	b := labtest.Parallel(t)
+	b.Open(server(b, 1)...)
+	installed := b.Apply(lab.Webhook{FailOpen: true}.String())
+	b.Open(installed...)
+	mend := b.Break(simulation.Closed)
+
+	const asks = 20
+	var asked, scraped atomic.Int64
+	scrapesByThen := make(chan int64, 1)
+	through := b.Replica(0)
+	through.Config = rest.CopyConfig(through.Config)
+	through.Config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(r *http.Request) (*http.Response, error) {
+			if r.URL.Path == "/metrics" {
+				scraped.Add(1)
+			}
+			if !strings.Contains(r.URL.Path, "/proxy/") {
+				return next.RoundTrip(r)
+			}
+			if asked.Add(1) == asks {
+				scrapesByThen <- scraped.Load()
+			}
+			// As if a network policy kept the proxy out for good.
+			return &http.Response{StatusCode: http.StatusServiceUnavailable, Body: io.NopCloser(strings.NewReader("no way through"))}, nil
+		})
+	})
+	waiting := b.Watch(through, installed...)
+	waiting.Says("lets requests through unchecked", "no way through")
+	select {
+	case scrapes := <-scrapesByThen:
+		if scrapes > asks/2 {
+			t.Errorf("%d looks made %d scrapes", asks, scrapes)
+		}
+	case <-b.Ctx.Done():
+		t.Fatalf("the pod was asked only %d times", asked.Load())
+	}
+	mend()
+	wantProof(t, waiting.Opens()[0], gate.Full, "answered a dry run")
+}
