@@ -39,7 +39,7 @@ func run(argv []string) error {
 	if err != nil {
 		return err
 	}
-	err = runPassingSignals(argv, cloud.Environ(os.Getenv("PATH")+string(os.PathListSeparator)+programs))
+	err = runPassingSignals(argv, cloud.Environ([]string{"PATH=" + os.Getenv("PATH") + string(os.PathListSeparator) + programs}))
 	if left := cloud.Resources(); left != "" {
 		fmt.Fprintf(os.Stderr, "fake-kops: the command left these in the cloud:\n%s\n", left)
 	}

@@ -12,6 +12,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/phasegate/phasegate/internal/kube"
 )
 
 const (
@@ -59,7 +61,7 @@ func (c Client) Acquire(ctx context.Context, resourceType string, waiting func()
 			return Lease{}, refusal(code, body)
 		}
 		waiting()
-		pause(ctx, acquirePoll)
+		kube.Pause(ctx, acquirePoll)
 	}
 }
 
@@ -96,7 +98,7 @@ func (l Lease) Keep(ctx context.Context, interval time.Duration, warn func(error
 		} else if err != nil && ctx.Err() == nil {
 			warn(err)
 		}
-		pause(ctx, interval)
+		kube.Pause(ctx, interval)
 	}
 	return nil
 }
@@ -125,7 +127,7 @@ func (c Client) post(ctx context.Context, path string, query url.Values) (code i
 		if code, body, err = send(ctx, location+path+"?"+query.Encode()); (err == nil && code < 500) || try == tries || ctx.Err() != nil {
 			return code, body, err
 		}
-		pause(ctx, time.Duration(try*try)*time.Second)
+		kube.Pause(ctx, time.Duration(try*try)*time.Second)
 	}
 }
 
@@ -144,11 +146,4 @@ func send(ctx context.Context, target string) (int, []byte, error) {
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, 1<<20))
 	return response.StatusCode, body, err
-}
-
-func pause(ctx context.Context, duration time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
-	}
 }

@@ -8,12 +8,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 
 	"github.com/phasegate/phasegate/framework/checks"
 	"github.com/phasegate/phasegate/framework/gate"
@@ -23,6 +25,9 @@ import (
 	"github.com/phasegate/phasegate/internal/mark"
 	"github.com/phasegate/phasegate/internal/simulation"
 )
+
+// The simulated kubelets would otherwise log into the output under test.
+func init() { klog.SetLogger(logr.Discard()) }
 
 // ControlPlaneRole is the label and the taint of a control-plane node.
 const ControlPlaneRole = "node-role.kubernetes.io/control-plane"

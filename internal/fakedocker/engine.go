@@ -12,14 +12,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/go-logr/logr"
-	"k8s.io/klog/v2"
-
 	"github.com/phasegate/phasegate/internal/fakeprogram"
 	"github.com/phasegate/phasegate/internal/testkit"
 )
-
-func init() { klog.SetLogger(logr.Discard()) }
 
 // Fault is something wrong with the engine or in a node.
 type Fault string
@@ -50,7 +45,6 @@ type Engine struct {
 	clusters   map[string]*cluster
 	images     map[string]bool
 	hasNetwork bool
-	calls      []string
 }
 
 // In gives a shell a docker that lasts as long as the test, and a home folder of its own.
@@ -64,8 +58,7 @@ func In(t testing.TB, shell *testkit.Shell) *Engine {
 		e.program.Stop()
 		testkit.Must(t, errors.Join(e.removeContainers(e.Containers()), os.RemoveAll(e.program.Dir)))
 	})
-	path := e.program.Dir + string(os.PathListSeparator) + fakeprogram.Call{Env: shell.Env}.Getenv("PATH")
-	shell.Env = append(shell.Env, "PATH="+path, "HOME="+shell.Dir, "KIND_EXPERIMENTAL_PROVIDER=docker")
+	shell.Env = append(shell.Env, e.program.PathVariable(shell.Env), "HOME="+shell.Dir, "KIND_EXPERIMENTAL_PROVIDER=docker")
 	return e
 }
 
@@ -77,11 +70,7 @@ func (e *Engine) Containers() []string {
 }
 
 // Calls are the command lines so far, one a line.
-func (e *Engine) Calls() string {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return strings.Join(e.calls, "\n")
-}
+func (e *Engine) Calls() string { return strings.Join(e.program.Calls(), "\n") }
 
 // AddImage is docker build.
 func (e *Engine) AddImage(name string) {
@@ -91,9 +80,6 @@ func (e *Engine) AddImage(name string) {
 }
 
 func (e *Engine) answer(ctx context.Context, call fakeprogram.Call) fakeprogram.Result {
-	e.mu.Lock()
-	e.calls = append(e.calls, strings.Join(call.Args, " "))
-	e.mu.Unlock()
 	output, err := e.docker(ctx, call)
 	if err != nil {
 		return fakeprogram.Result{Stdout: []byte(output), Stderr: []byte(err.Error() + "\n"), Code: 1}

@@ -59,7 +59,6 @@ type Cloud struct {
 	mu       sync.Mutex
 	version  string
 	clusters map[location]*cluster
-	calls    []string
 }
 
 type location struct{ store, name string }
@@ -90,10 +89,10 @@ func (c *Cloud) Program() string { return filepath.Join(c.program.Dir, "kops") }
 // URL serves S3, and the markers /markers/kops.txt and /markers/VERSION/stable.txt.
 func (c *Cloud) URL() string { return c.web.URL }
 
-// Environ puts kops at the head of the path, and keeps every request on this machine.
-func (c *Cloud) Environ(path string) []string {
+// Environ puts kops at the head of the PATH in env, and keeps every request on this machine.
+func (c *Cloud) Environ(env []string) []string {
 	return []string{
-		"PATH=" + c.program.Dir + string(os.PathListSeparator) + path,
+		c.program.PathVariable(env),
 		"KOPS_STATE_STORE=", "KOPS_DNS_DOMAIN=", "PHASEGATE_PUBLIC_ADDRESS_URL=" + c.URL() + "/markers/address",
 		"AWS_ENDPOINT_URL=" + c.URL(), "AWS_ENDPOINT_URL_S3=" + c.URL(), "AWS_EC2_METADATA_DISABLED=true", "AWS_REGION=us-east-2",
 		"AWS_ACCESS_KEY_ID=fake", "AWS_SECRET_ACCESS_KEY=fake", "AWS_SESSION_TOKEN=", "AWS_PROFILE=",
@@ -111,11 +110,7 @@ func (c *Cloud) SetVersion(version string) {
 }
 
 // Calls are the command lines so far, each with its words joined by spaces.
-func (c *Cloud) Calls() []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.Clone(c.calls)
-}
+func (c *Cloud) Calls() []string { return c.program.Calls() }
 
 func (c *Cloud) all() map[location]*cluster {
 	c.mu.Lock()

@@ -48,7 +48,6 @@ var commands = map[string]func(*command) func(context.Context) error{
 
 func (c *Cloud) answer(ctx context.Context, call fakeprogram.Call) fakeprogram.Result {
 	c.mu.Lock()
-	c.calls = append(c.calls, strings.Join(call.Args, " "))
 	run := &command{Cloud: c, Call: call, flags: pflag.NewFlagSet("kops", pflag.ContinueOnError), version: version.MustParseSemantic(c.version)}
 	c.mu.Unlock()
 	code := 0

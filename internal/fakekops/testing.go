@@ -3,14 +3,9 @@ package fakekops
 import (
 	"testing"
 
-	"github.com/go-logr/logr"
-	"k8s.io/klog/v2"
-
 	"github.com/phasegate/phasegate/internal/fakeprogram"
 	"github.com/phasegate/phasegate/internal/testkit"
 )
-
-func init() { klog.SetLogger(logr.Discard()) }
 
 // In gives a shell a kops and a cloud that last as long as the test, and a home folder of its own.
 func In(t testing.TB, shell *testkit.Shell) *Cloud {
@@ -18,7 +13,7 @@ func In(t testing.TB, shell *testkit.Shell) *Cloud {
 	cloud, err := Start(testkit.Build(t, fakeprogram.Relay), testkit.Programs(t))
 	testkit.Must(t, err)
 	t.Cleanup(func() { testkit.Must(t, cloud.Close()) })
-	shell.Env = append(shell.Env, cloud.Environ(fakeprogram.Call{Env: shell.Env}.Getenv("PATH"))...)
+	shell.Env = append(shell.Env, cloud.Environ(shell.Env)...)
 	shell.Env = append(shell.Env, "HOME="+shell.Dir, "JOB_NAME=", "PULL_NUMBER=", "KUBE_SSH_KEY_PATH=", "AWS_SSH_PRIVATE_KEY_FILE=", "AWS_SSH_PUBLIC_KEY_FILE=")
 	return cloud
 }

@@ -50,6 +50,9 @@ type Server struct {
 	listener net.Listener
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
+
+	mu    sync.Mutex
+	calls []string
 }
 
 // Serve makes the program. A call's context ends if its process is killed.
@@ -71,18 +74,21 @@ func Serve(name, relay string, answer func(context.Context, Call) Result) (*Serv
 	s.cancel = cancel
 	s.running.Go(func() {
 		for connection, err := s.listener.Accept(); err == nil; connection, err = s.listener.Accept() {
-			s.running.Go(func() { serveOne(ctx, connection, answer) })
+			s.running.Go(func() { s.serveOne(ctx, connection, answer) })
 		}
 	})
 	return s, nil
 }
 
-func serveOne(ctx context.Context, connection net.Conn, answer func(context.Context, Call) Result) {
+func (s *Server) serveOne(ctx context.Context, connection net.Conn, answer func(context.Context, Call) Result) {
 	defer connection.Close()
 	var call Call
 	if gob.NewDecoder(connection).Decode(&call) != nil {
 		return
 	}
+	s.mu.Lock()
+	s.calls = append(s.calls, strings.Join(call.Args, " "))
+	s.mu.Unlock()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
@@ -90,6 +96,18 @@ func serveOne(ctx context.Context, connection net.Conn, answer func(context.Cont
 		cancel()
 	}()
 	_ = gob.NewEncoder(connection).Encode(answer(ctx, call)) // the caller may have been killed
+}
+
+// Calls are the command lines so far, each with its words joined by spaces.
+func (s *Server) Calls() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.calls)
+}
+
+// PathVariable is a PATH with the program ahead of the one in env.
+func (s *Server) PathVariable(env []string) string {
+	return "PATH=" + s.Dir + string(os.PathListSeparator) + Call{Env: env}.Getenv("PATH")
 }
 
 // Stop ends the calls. Dir stays for its owner to remove.
