@@ -32,6 +32,10 @@ const (
 	SilentValidate Fault = "silent-validate"
 	// RollSkipsWorkers makes rolling-update find no stale worker.
 	RollSkipsWorkers Fault = "roll-skips-workers"
+	// CrashLoop gives every other validation a critical pod that is not ready.
+	CrashLoop Fault = "crash-loop"
+	// SizesAbsent leaves minSize out of the stored instance groups.
+	SizesAbsent Fault = "sizes-absent"
 	// UpdateRestartsAPI takes the apiserver down for a time after an update of its version.
 	UpdateRestartsAPI Fault = "update-restarts-api"
 )
@@ -94,6 +98,7 @@ func (c *Cloud) Environ(env []string) []string {
 	return []string{
 		c.program.PathVariable(env),
 		"KOPS_STATE_STORE=", "KOPS_DNS_DOMAIN=", "PHASEGATE_PUBLIC_ADDRESS_URL=" + c.URL() + "/markers/address",
+		"PHASEGATE_KOPS_VALIDATION_INTERVAL=1ms",
 		"AWS_ENDPOINT_URL=" + c.URL(), "AWS_ENDPOINT_URL_S3=" + c.URL(), "AWS_EC2_METADATA_DISABLED=true", "AWS_REGION=us-east-2",
 		"AWS_ACCESS_KEY_ID=fake", "AWS_SECRET_ACCESS_KEY=fake", "AWS_SESSION_TOKEN=", "AWS_PROFILE=",
 		"AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,

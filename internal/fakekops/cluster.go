@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,6 +41,7 @@ type machine struct {
 // status is all of a cluster that changes.
 type status struct {
 	release   string
+	labels    map[string]string
 	groups    []group
 	machines  []machine
 	resources []string
@@ -51,12 +53,13 @@ type status struct {
 type cluster struct {
 	cloud               *Cloud
 	name, cloudProvider string
-	labels              map[string]string
 	hasCNI              bool
 
 	life     context.Context //nolint:containedctx // machines start long after the command that made them
 	end      context.CancelFunc
 	starting sync.WaitGroup
+
+	validations atomic.Int64
 
 	mu sync.Mutex
 	status

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/phasegate/phasegate/internal/fakeprogram"
 )
@@ -78,6 +79,9 @@ func (c *command) run(ctx context.Context) error {
 		return errors.New("cannot specify cluster via --name and positional argument")
 	}
 	c.at.name = cmp.Or(c.at.name, c.flags.Arg(0))
+	if config, err := clientcmd.LoadFromFile(c.kubeconfigPath()); err == nil && verb != "get clusters" && verb != "delete cluster" {
+		c.at.name = cmp.Or(c.at.name, config.CurrentContext)
+	}
 	if verb == "version" || strings.HasPrefix(verb, "fake") {
 		return act(ctx)
 	}

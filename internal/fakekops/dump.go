@@ -35,7 +35,7 @@ func (c *command) dump() func(context.Context) error {
 				}
 			}
 			if *resources {
-				if err := c.dumpNodes(ctx, *dir); err != nil {
+				if err := c.dumpSecrets(ctx, *dir); err != nil {
 					c.warn("cannot dump resources: %v", err)
 				}
 			}
@@ -44,14 +44,18 @@ func (c *command) dump() func(context.Context) error {
 	})
 }
 
-func (c *command) dumpNodes(ctx context.Context, dir string) error {
+// dumpSecrets stands for the dump of every object. kops hides a Secret's data, but not the copy that kubectl keeps in an annotation.
+func (c *command) dumpSecrets(ctx context.Context, dir string) error {
 	client, err := c.usersClient()
 	if err != nil {
 		return err
 	}
-	nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	secrets, err := client.CoreV1().Secrets(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
-	return files.Write(filepath.Join(dir, "nodes.txt"), []byte(nodes.String()), files.Public)
+	for i := range secrets.Items {
+		secrets.Items[i].Data = nil
+	}
+	return files.Write(filepath.Join(dir, "secrets.txt"), []byte(secrets.String()), files.Public)
 }

@@ -31,6 +31,8 @@ func TestTheTrapsOfKops(t *testing.T) {
 	testkit.Lacks(t, cloud.Resources(), "machine")
 	testkit.Contains(t, shell.Read(".kube/config"), "tls-server-name: api.internal.c", "current-context: c")
 	testkit.Lacks(t, shell.Read(".kube/config"), "client-key-data")
+	testkit.Lacks(t, shell.Run(0, "kops", "get", "clusters").Stdout, "apiVersion")
+	shell.Run(0, "env", "KOPS_CLUSTER_NAME=", "kops", "get", "instancegroups") // the current context names the cluster
 	kops(1, "toolbox dump --dir=logs", "id_rsa")
 
 	cloud.SetVersion("1.30.0")
@@ -40,7 +42,7 @@ func TestTheTrapsOfKops(t *testing.T) {
 
 	kops(0, "update cluster --yes --admin")
 	kops(0, "validate cluster --wait=2m")
-	kops(1, "validate cluster --count=2", `{"nodes":[`, "passed validation 1 consecutive times")
+	kops(1, "validate cluster --count=2 -o json", `{"nodes":[`, "passed validation 1 consecutive times")
 	kops(1, "rolling-update cluster --instance-group-roles=controlplane", "invalid instance group role")
 
 	// Workers that are updated before the control plane has rolled stay old.

@@ -27,7 +27,7 @@ func (c *command) create() func(context.Context) error {
 			return fmt.Errorf("error reading SSH key file: %w", err)
 		}
 		made := newCluster(c.Cloud, c.at.name)
-		made.cloudProvider, made.release, made.hasCNI, made.labels = *cloud, *release, *networking != "cni", map[string]string{}
+		made.cloudProvider, made.release, made.hasCNI, made.labels = *cloud, *release, *networking != "cni" && *networking != "external", map[string]string{}
 		for label := range strings.SplitSeq(*labels, ",") {
 			if key, value, ok := strings.Cut(label, "="); ok {
 				made.labels[key] = value
@@ -57,8 +57,14 @@ func (c *command) create() func(context.Context) error {
 }
 
 func (c *command) edit() func(context.Context) error {
-	settings := c.flags.StringArray("set", nil, "")
+	settings, removed := c.flags.StringArray("set", nil, ""), c.flags.StringArray("unset", nil, "")
 	return c.onCluster(func(_ context.Context, found *cluster) error {
+		for _, field := range *removed {
+			if field != "cluster.spec.cloudLabels" {
+				return fmt.Errorf("the fake cannot unset %q", field)
+			}
+			found.change(func(s *status) { s.labels = nil })
+		}
 		for _, setting := range *settings {
 			release, ok := strings.CutPrefix(setting, "cluster.spec.kubernetesVersion=")
 			if !ok {
@@ -91,16 +97,16 @@ type clusterSpec struct {
 
 type groupSpec struct {
 	Role    string `json:"role"`
-	MinSize int    `json:"minSize"`
+	MinSize int    `json:"minSize,omitempty"`
 }
 
 func (c *command) getClusters() func(context.Context) error {
-	format := c.flags.StringP("output", "o", "json", "")
+	format := c.flags.StringP("output", "o", "table", "")
 	return func(context.Context) error {
 		var objects []object[clusterSpec]
 		for at, found := range c.all() {
 			if s := found.snapshot(); at == c.at || at == (location{c.at.store, at.name}) && c.at.name == "" {
-				objects = append(objects, object[clusterSpec]{apiVersion, "Cluster", metadata{at.name}, clusterSpec{s.release, found.cloudProvider, found.labels}})
+				objects = append(objects, object[clusterSpec]{apiVersion, "Cluster", metadata{at.name}, clusterSpec{s.release, found.cloudProvider, s.labels}})
 			}
 		}
 		slices.SortFunc(objects, func(a, b object[clusterSpec]) int { return strings.Compare(a.Metadata.Name, b.Metadata.Name) })
@@ -117,10 +123,13 @@ func (c *command) getClusters() func(context.Context) error {
 }
 
 func (c *command) getGroups() func(context.Context) error {
-	format := c.flags.StringP("output", "o", "json", "")
+	format := c.flags.StringP("output", "o", "table", "")
 	return c.onCluster(func(_ context.Context, found *cluster) error {
 		var objects []object[groupSpec]
 		for _, g := range found.snapshot().groups {
+			if c.Has(SizesAbsent) {
+				g.size = 0
+			}
 			objects = append(objects, object[groupSpec]{apiVersion, "InstanceGroup", metadata{g.name}, groupSpec{g.role.stored, g.size}})
 		}
 		switch len(objects) {
@@ -135,7 +144,11 @@ func (c *command) getGroups() func(context.Context) error {
 
 func (c *command) print(format string, value any) error {
 	marshal := json.Marshal
-	if format == "yaml" {
+	switch format {
+	case "table":
+		c.say("NAME\t%v", value) // only for people, so the columns do not matter
+		return nil
+	case "yaml":
 		marshal = yaml.Marshal
 	}
 	encoded, err := marshal(value)

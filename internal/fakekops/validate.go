@@ -45,7 +45,7 @@ func (v *validation) fail(kind, name string, g *group, format string, args ...an
 const validationPause = 100 * time.Millisecond
 
 func (c *command) validate() func(context.Context) error {
-	format, wait, count := c.flags.StringP("output", "o", "json", ""), c.flags.Duration("wait", 0, ""), c.flags.Int("count", 0, "")
+	format, wait, count := c.flags.StringP("output", "o", "table", ""), c.flags.Duration("wait", 0, ""), c.flags.Int("count", 0, "")
 	c.accept("kubeconfig") // kops takes it, and uses a credential of its own all the same
 	c.acceptAPIFlags()
 	return c.onCluster(func(ctx context.Context, found *cluster) error {
@@ -125,6 +125,9 @@ func (c *cluster) validate(ctx context.Context) (result validation, err error) {
 	}
 	for _, pod := range pods.Items {
 		result.addPod(pod, s.machines)
+	}
+	if c.cloud.Has(CrashLoop) && c.validations.Add(1)%2 == 0 {
+		result.fail("Pod", "kube-system/crashing", nil, `system-cluster-critical pod "crashing" is not ready (main)`)
 	}
 	rand.Shuffle(len(result.Failures), func(i, j int) { result.Failures[i], result.Failures[j] = result.Failures[j], result.Failures[i] })
 	return result, nil
