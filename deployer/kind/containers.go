@@ -110,7 +110,7 @@ func (p *Provider) containers(ctx context.Context) (found containers, err error)
 // running is for the steps that need our cluster to be there.
 func (p *Provider) running(ctx context.Context) (containers, error) {
 	found, err := p.containers(ctx)
-	if err == nil && (len(found.controlPlanes) == 0 || !found.isOurs(p.saved())) {
+	if err == nil && (len(found.controlPlanes) == 0 || !found.isOurs(p.state.Get())) {
 		err = fmt.Errorf("the kind cluster %s of this run is not there", p.config.Name)
 	}
 	return found, err

@@ -21,14 +21,14 @@ var oldest = version.MajorMinor(1, 25)
 
 // startControlPlane begins afresh unless it has finished before, because kubeadm cannot resume.
 func (p *Provider) startControlPlane(ctx context.Context, events report.Sink) error {
-	if err := p.record(func(s *state) { s.Config = p.config }); err != nil {
+	if err := p.state.Update(func(s *state) { s.Config = p.config }); err != nil {
 		return err
 	}
 	found, err := p.containers(ctx)
-	switch ours := found.isOurs(p.saved()); {
+	switch ours := found.isOurs(p.state.Get()); {
 	case err != nil:
 		return err
-	case ours && p.saved().Started:
+	case ours && p.state.Get().Started:
 		return p.writeKubeconfig(ctx, found)
 	case ours:
 		events.Notef("removing the half-made cluster %s", p.config.Name)
@@ -41,7 +41,7 @@ func (p *Provider) startControlPlane(ctx context.Context, events report.Sink) er
 	if err := p.pullImages(ctx, events, found.engine); err != nil {
 		return err
 	}
-	if err := p.record(func(s *state) {
+	if err := p.state.Update(func(s *state) {
 		*s = state{Config: p.config, Nodes: p.options.Nodes, Engine: string(found.engine), Claimed: true}
 	}); err != nil {
 		return err
@@ -56,7 +56,7 @@ func (p *Provider) startControlPlane(ctx context.Context, events report.Sink) er
 	if err := setUpControlPlanes(found); err != nil {
 		return err
 	}
-	if err := p.record(func(s *state) { s.Started, s.Container = true, found.firstID }); err != nil {
+	if err := p.state.Update(func(s *state) { s.Started, s.Container = true, found.firstID }); err != nil {
 		return err
 	}
 	return p.writeKubeconfig(ctx, found)

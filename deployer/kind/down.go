@@ -14,7 +14,7 @@ import (
 
 // DumpLogs saves what kind export logs does, the load balancer's log, and what kubeadm said. It needs no apiserver.
 func (p *Provider) DumpLogs(ctx context.Context, dir string) error {
-	if !p.saved().Claimed {
+	if !p.state.Get().Claimed {
 		return nil
 	}
 	var err error
@@ -22,7 +22,7 @@ func (p *Provider) DumpLogs(ctx context.Context, dir string) error {
 		err = files.Copy(p.log(), filepath.Join(dir, "kind.log"))
 	}
 	found, listErr := p.containers(ctx)
-	if listErr != nil || !found.isOurs(p.saved()) {
+	if listErr != nil || !found.isOurs(p.state.Get()) {
 		return errors.Join(err, listErr)
 	}
 	return errors.Join(err, untilDone(ctx, func() error {
@@ -37,7 +37,7 @@ func (p *Provider) DumpLogs(ctx context.Context, dir string) error {
 
 // Down removes the containers that this run made. The engine's kind network stays, as it does with kind.
 func (p *Provider) Down(ctx context.Context, events report.Sink) error {
-	if saved := p.saved(); saved.Claimed || saved.Config == nil {
+	if saved := p.state.Get(); saved.Claimed || saved.Config == nil {
 		found, err := p.containers(ctx)
 		lost, exists := saved.Config == nil, len(found.all()) > 0
 		switch {
@@ -56,10 +56,7 @@ func (p *Provider) Down(ctx context.Context, events report.Sink) error {
 			return err
 		}
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.state = state{Config: p.config}
-	return errors.Join(files.Remove(p.Kubeconfig()), files.Remove(p.stateFile()))
+	return errors.Join(files.Remove(p.Kubeconfig()), p.state.Remove(state{Config: p.config}))
 }
 
 // remove also takes the containers that a Create which was left behind goes on to start.

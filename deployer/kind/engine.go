@@ -32,7 +32,7 @@ const engineTimeout = 30 * time.Second
 // findEngine asks the daemon too. kind is content with a client, and fails much later.
 func (p *Provider) findEngine(ctx context.Context) (engine, error) {
 	candidates := []string{"docker", "nerdctl", "podman"}
-	switch chosen := cmp.Or(p.saved().Engine, os.Getenv(engineVariable)); chosen {
+	switch chosen := cmp.Or(p.state.Get().Engine, os.Getenv(engineVariable)); chosen {
 	case "":
 	case "docker", "podman", "nerdctl", "finch", "nerdctl.lima":
 		candidates = []string{chosen}

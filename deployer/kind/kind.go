@@ -20,6 +20,7 @@ import (
 	"github.com/phasegate/phasegate/framework/checks"
 	"github.com/phasegate/phasegate/framework/gate"
 	"github.com/phasegate/phasegate/framework/phase"
+	"github.com/phasegate/phasegate/internal/files"
 )
 
 const cniPhase = "cni"
@@ -51,9 +52,7 @@ type Provider struct {
 	ownName bool
 	// creating is held during kind's Create, which cannot be cancelled.
 	creating sync.Mutex
-
-	mu    sync.Mutex
-	state state
+	state    *files.State[state]
 }
 
 var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{0,49}$`)
@@ -70,18 +69,19 @@ func New(options Options) (_ *Provider, err error) {
 		return nil, err
 	}
 	p := &Provider{options: options}
-	if err := p.load(); err != nil {
+	if p.state, err = stateFormat.Open(filepath.Join(options.Dir, "kind.json")); err != nil {
 		return nil, err
 	}
-	if p.state.Claimed {
+	saved := p.state.Get()
+	if saved.Claimed {
 		// The file may have changed or gone since, and the cluster has not.
-		if p.config = p.state.Config; p.state.Nodes != options.Nodes {
+		if p.config = saved.Config; saved.Nodes != options.Nodes {
 			return nil, fmt.Errorf("kind cannot add or remove a node of the cluster in %s; take it down first", options.Dir)
 		}
 		return p, nil
 	}
-	if p.config, err = loadConfig(options); errors.Is(err, fs.ErrNotExist) && p.state.Config != nil {
-		p.config = p.state.Config
+	if p.config, err = loadConfig(options); errors.Is(err, fs.ErrNotExist) && saved.Config != nil {
+		p.config = saved.Config
 	} else if err != nil {
 		return nil, err
 	}
@@ -115,12 +115,12 @@ func (p *Provider) Kubeconfig() string { return filepath.Join(p.options.Dir, "ku
 
 // Attach reports whether the cluster of an earlier command still has its containers.
 func (p *Provider) Attach(ctx context.Context) (bool, error) {
-	if !p.saved().Started {
-		return p.saved().Config != nil, nil
+	if !p.state.Get().Started {
+		return p.state.Get().Config != nil, nil
 	}
 	containers, err := p.containers(ctx)
-	if err != nil || containers.isOurs(p.saved()) {
+	if err != nil || containers.isOurs(p.state.Get()) {
 		return err == nil, err
 	}
-	return false, p.record(func(s *state) { *s = state{Config: p.config} })
+	return false, p.state.Update(func(s *state) { *s = state{Config: p.config} })
 }

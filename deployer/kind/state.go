@@ -1,11 +1,6 @@
 package kind
 
 import (
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 
 	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
@@ -29,37 +24,7 @@ type state struct {
 	Joined  []string `json:"joined,omitempty"`
 }
 
-func (p *Provider) stateFile() string { return filepath.Join(p.options.Dir, "kind.json") }
+var stateFormat = files.Format[state]{Version: 1, IsWhole: func(s state) bool { return s.Config != nil }, Remedy: "remove it, and run down"}
 
 // log has what kubeadm and kubectl said. It outlives the cluster.
 func (p *Provider) log() string { return filepath.Join(p.options.Dir, "kind.log") }
-
-func (p *Provider) load() error {
-	encoded, err := os.ReadFile(p.stateFile())
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	if json.Unmarshal(encoded, &p.state) != nil || p.state.Config == nil {
-		return fmt.Errorf("%s is damaged; remove it, and run down", p.stateFile())
-	}
-	return nil
-}
-
-func (p *Provider) saved() state {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.state
-}
-
-func (p *Provider) record(change func(*state)) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	change(&p.state)
-	encoded, err := json.MarshalIndent(p.state, "", "  ")
-	if err = errors.Join(err, os.MkdirAll(p.options.Dir, files.PrivateDir)); err != nil {
-		return err
-	}
-	return files.Write(p.stateFile(), encoded, files.Private)
-}

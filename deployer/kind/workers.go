@@ -18,7 +18,7 @@ func (p *Provider) joinWorkers(ctx context.Context, _ report.Sink) error {
 }
 
 func (p *Provider) join(worker, controlPlane node) error {
-	saved, name := p.saved(), worker.String()
+	saved, name := p.state.Get(), worker.String()
 	if slices.Contains(saved.Joined, name) {
 		return nil
 	}
@@ -30,13 +30,13 @@ func (p *Provider) join(worker, controlPlane node) error {
 		if err := controlPlane.kubectl("", "delete", "node", name, "--ignore-not-found"); err != nil {
 			return err
 		}
-	} else if err := p.record(func(s *state) { s.Joining = append(s.Joining, name) }); err != nil {
+	} else if err := p.state.Update(func(s *state) { s.Joining = append(s.Joining, name) }); err != nil {
 		return err
 	}
 	if err := worker.run("", "kubeadm", "join", kubeadmConfig); err != nil {
 		return err
 	}
-	return p.record(func(s *state) { s.Joined = append(s.Joined, name) })
+	return p.state.Update(func(s *state) { s.Joined = append(s.Joined, name) })
 }
 
 // onEach works on the nodes side by side, and tells of every one that fails.

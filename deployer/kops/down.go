@@ -15,20 +15,17 @@ import (
 // Down deletes the run's cluster, however little of it was made, and then the state bucket if that is ours.
 func (p *Provider) Down(ctx context.Context, events report.Sink) error {
 	remove := p.removeRecorded
-	if p.saved().Run == "" {
+	if p.state.Get().Run == "" {
 		remove = p.removeMarked
 	}
 	if err := remove(ctx, events); err != nil {
 		return err
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.state = state{Run: p.options.Run}
-	return errors.Join(files.Remove(p.Kubeconfig()), os.RemoveAll(p.path()))
+	return errors.Join(p.state.Remove(state{Run: p.options.Run}), files.Remove(p.Kubeconfig()), os.RemoveAll(p.path()))
 }
 
 func (p *Provider) removeRecorded(ctx context.Context, events report.Sink) error {
-	saved := p.saved()
+	saved := p.state.Get()
 	if saved.Bucket != nil {
 		if exists, err := saved.Bucket.Exists(ctx); !exists {
 			return err

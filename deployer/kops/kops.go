@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/phasegate/phasegate/framework/checks"
@@ -33,9 +32,7 @@ const bootTimeout = 20 * time.Minute
 // Provider is a phase.Provider.
 type Provider struct {
 	options Options
-
-	mu    sync.Mutex
-	state state
+	state   *files.State[state]
 }
 
 // New checks the options, and neither runs kops nor reaches a cloud.
@@ -47,14 +44,15 @@ func New(options Options) (_ *Provider, err error) {
 		return nil, err
 	}
 	p := &Provider{options: options}
-	if err := p.load(); err != nil {
+	if p.state, err = stateFormat.Open(p.path("state.json")); err != nil {
 		return nil, err
 	}
-	p.options.Run = cmp.Or(options.Run, p.state.Run, strings.ToLower(rand.Text()[:10]))
+	saved := p.state.Get()
+	p.options.Run = cmp.Or(options.Run, saved.Run, strings.ToLower(rand.Text()[:10]))
 	switch {
-	case p.state.Run != "" && p.state.Run != p.options.Run:
-		return nil, fmt.Errorf("%s holds the kops cluster of run %s; take it down first, with --run-id", options.Dir, p.state.Run)
-	case p.state.Created && p.state.Nodes != options.Nodes:
+	case saved.Run != "" && saved.Run != p.options.Run:
+		return nil, fmt.Errorf("%s holds the kops cluster of run %s; take it down first, with --run-id", options.Dir, saved.Run)
+	case saved.Created && saved.Nodes != options.Nodes:
 		return nil, fmt.Errorf("the kops cluster in %s was started with another --nodes; take it down first", options.Dir)
 	}
 	return p, nil
@@ -111,11 +109,11 @@ func (p *Provider) startControlPlane(ctx context.Context, events report.Sink, ex
 
 func (p *Provider) startNodes(ctx context.Context, events report.Sink) error {
 	// They are read only now, since the user may have edited them between phases.
-	groups, err := p.kops().InstanceGroups(ctx, p.saved().Name)
+	groups, err := p.kops().InstanceGroups(ctx, p.state.Get().Name)
 	if err != nil {
 		return err
 	}
-	if err := p.record(func(s *state) { s.Groups = groups }); err != nil {
+	if err := p.state.Update(func(s *state) { s.Groups = groups }); err != nil {
 		return err
 	}
 	return p.update(ctx, events)
@@ -153,7 +151,7 @@ func (p *Provider) await(ctx context.Context, events report.Sink, wanted ...gate
 
 // Attach reports whether the cluster of an earlier command is still in its store, and renews its credential.
 func (p *Provider) Attach(ctx context.Context) (bool, error) {
-	saved := p.saved()
+	saved := p.state.Get()
 	if !saved.Created {
 		return saved.Run != "", nil
 	}
@@ -175,7 +173,7 @@ func (p *Provider) Kubeconfig() string { return filepath.Join(p.options.Dir, "ku
 
 // Environ lets users' commands and testers run the same kops on the same cluster.
 func (p *Provider) Environ() []string {
-	saved := p.saved()
+	saved := p.state.Get()
 	variables := append(p.kops().Env, "PATH="+filepath.Dir(p.program())+string(os.PathListSeparator)+p.options.getenv("PATH"))
 	for _, variable := range [][2]string{
 		{kopscli.StoreVariable, saved.Store}, {"KOPS_CLUSTER_NAME", saved.Name}, {"CLUSTER_NAME", saved.Name},
@@ -189,11 +187,11 @@ func (p *Provider) Environ() []string {
 }
 
 func (p *Provider) kops() kopscli.CLI {
-	saved, env := p.saved(), p.options.variables()
+	saved, env := p.state.Get(), p.options.variables()
 	if saved.BaseURL != "" {
 		env = append(env, "KOPS_BASE_URL="+saved.BaseURL)
 	}
 	return kopscli.CLI{Program: p.program(), Store: saved.Store, Kubeconfig: p.Kubeconfig(), Env: env, Log: p.log()}
 }
 
-func (p *Provider) nameFlag() string { return "--name=" + p.saved().Name }
+func (p *Provider) nameFlag() string { return "--name=" + p.state.Get().Name }

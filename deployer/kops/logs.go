@@ -11,7 +11,7 @@ import (
 
 // DumpLogs saves what kops has said, the specs, and the machines' logs. The quickest come first, since an aborted job has only seconds.
 func (p *Provider) DumpLogs(ctx context.Context, dir string) error {
-	saved := p.saved()
+	saved := p.state.Get()
 	if _, err := os.Stat(p.log()); err != nil {
 		return nil // kops has never run
 	}

@@ -52,7 +52,7 @@ func (p *Provider) linkKops() error {
 }
 
 func (p *Provider) downloadKops(ctx context.Context) (err error) {
-	base := p.saved().BaseURL
+	base := p.state.Get().BaseURL
 	if base == "" {
 		if base, err = fetchLine(ctx, p.options.VersionMarker); err != nil {
 			return err
@@ -65,7 +65,7 @@ func (p *Provider) downloadKops(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := p.record(func(s *state) { s.BaseURL = base }); err != nil {
+	if err := p.state.Update(func(s *state) { s.BaseURL = base }); err != nil {
 		return err
 	}
 	return files.Write(p.program(), program, executable)

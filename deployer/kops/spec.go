@@ -23,7 +23,7 @@ const (
 
 // writeSpec settles all that can fail for free, and only then touches the state store. It starts no machine.
 func (p *Provider) writeSpec(ctx context.Context, events report.Sink) error {
-	if err := p.record(func(s *state) { s.Run, s.Name = p.options.Run, cmp.Or(s.Name, p.options.name()) }); err != nil {
+	if err := p.state.Update(func(s *state) { s.Run, s.Name = p.options.Run, cmp.Or(s.Name, p.options.name()) }); err != nil {
 		return err
 	}
 	if err := p.findKops(ctx, events); err != nil {
@@ -46,25 +46,25 @@ func (p *Provider) writeSpec(ctx context.Context, events report.Sink) error {
 	if written, err := p.clearName(ctx, events); written || err != nil {
 		return err
 	}
-	if err := p.record(func(s *state) { s.Claimed, s.Created = true, false }); err != nil {
+	if err := p.state.Update(func(s *state) { s.Claimed, s.Created = true, false }); err != nil {
 		return err
 	}
 	// Its output is a long preview of what the next phases do.
 	if _, err := p.kops().Output(ctx, args...); err != nil {
 		return err
 	}
-	events.Notef("wrote the spec of %s to %s", p.saved().Name, p.saved().Store)
-	return p.record(func(s *state) { s.Created, s.Nodes = true, p.options.Nodes })
+	events.Notef("wrote the spec of %s to %s", p.state.Get().Name, p.state.Get().Store)
+	return p.state.Update(func(s *state) { s.Created, s.Nodes = true, p.options.Nodes })
 }
 
 func (p *Provider) openStore(ctx context.Context, events report.Sink, mark kopsowner.Mark) error {
-	bucket, given := p.saved().Bucket, p.options.getenv(kopscli.StoreVariable)
+	bucket, given := p.state.Get().Bucket, p.options.getenv(kopscli.StoreVariable)
 	switch {
 	case bucket != nil:
-	case p.saved().Claimed:
+	case p.state.Get().Claimed:
 		return nil // the cluster may be in the recorded store, whatever the variable says now
 	case given != "":
-		return p.record(func(s *state) { s.Store = given })
+		return p.state.Update(func(s *state) { s.Store = given })
 	case !p.options.makesBucket():
 		return fmt.Errorf("set %s: phasegate makes a state bucket only on aws", kopscli.StoreVariable)
 	default:
@@ -73,7 +73,7 @@ func (p *Provider) openStore(ctx context.Context, events report.Sink, mark kopso
 			return err
 		}
 		bucket = &planned
-		if err := p.record(func(s *state) { s.Bucket, s.Store = bucket, bucket.URL() }); err != nil {
+		if err := p.state.Update(func(s *state) { s.Bucket, s.Store = bucket, bucket.URL() }); err != nil {
 			return err
 		}
 	}
@@ -83,7 +83,7 @@ func (p *Provider) openStore(ctx context.Context, events report.Sink, mark kopso
 
 // clearName reports whether the spec is already written. It removes one that was cut short, and refuses anyone else's.
 func (p *Provider) clearName(ctx context.Context, events report.Sink) (written bool, err error) {
-	saved := p.saved()
+	saved := p.state.Get()
 	cluster, err := p.storedCluster(ctx)
 	switch {
 	case cluster == nil:
@@ -102,7 +102,7 @@ func (p *Provider) clearName(ctx context.Context, events report.Sink) (written b
 
 // storedCluster is nil if the store has none of our name.
 func (p *Provider) storedCluster(ctx context.Context) (*kopscli.Cluster, error) {
-	saved := p.saved()
+	saved := p.state.Get()
 	if saved.Bucket != nil {
 		if exists, err := saved.Bucket.Exists(ctx); !exists {
 			return nil, err
@@ -118,7 +118,7 @@ func (p *Provider) storedCluster(ctx context.Context) (*kopscli.Cluster, error) 
 // owns also holds for our cluster after an edit has dropped its labels.
 func (p *Provider) owns(cluster kopscli.Cluster) bool {
 	mark := kopsowner.MarkOf(cluster.Spec.CloudLabels)
-	return mark.IsOf(p.options.Run) || (mark.Run == "" && p.saved().Created)
+	return mark.IsOf(p.options.Run) || (mark.Run == "" && p.state.Get().Created)
 }
 
 func (p *Provider) createCommand(ctx context.Context, mark kopsowner.Mark) ([]string, error) {
@@ -127,7 +127,7 @@ func (p *Provider) createCommand(ctx context.Context, mark kopsowner.Mark) ([]st
 	if err != nil {
 		return nil, err
 	}
-	if err := p.record(func(s *state) { s.SSH = access }); err != nil {
+	if err := p.state.Update(func(s *state) { s.SSH = access }); err != nil {
 		return nil, err
 	}
 	labels, given := createArgs(o.CreateArgs).take("cloud-labels")

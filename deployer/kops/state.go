@@ -1,11 +1,6 @@
 package kops
 
 import (
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 
 	"github.com/phasegate/phasegate/internal/files"
@@ -42,34 +37,7 @@ func (p *Provider) program() string { return p.path("bin", "kops") }
 // log outlives the cluster.
 func (p *Provider) log() string { return filepath.Join(p.options.Dir, "kops.log") }
 
-const stateFile = "state.json"
-
-func (p *Provider) load() error {
-	encoded, err := os.ReadFile(p.path(stateFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(encoded, &p.state); err != nil {
-		return fmt.Errorf("%s is damaged; remove it, and down will find the cluster by its labels: %w", p.path(stateFile), err)
-	}
-	return nil
-}
-
-func (p *Provider) saved() state {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.state
-}
-
-func (p *Provider) record(change func(*state)) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	change(&p.state)
-	encoded, err := json.MarshalIndent(p.state, "", "  ")
-	if err = errors.Join(err, os.MkdirAll(p.path(), files.PrivateDir)); err != nil {
-		return err
-	}
-	return files.Write(p.path(stateFile), encoded, files.Private)
+var stateFormat = files.Format[state]{
+	Version: 1, IsWhole: func(s state) bool { return s.Run != "" },
+	Remedy: "remove it, and down will find the cluster by its labels",
 }

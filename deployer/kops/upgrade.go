@@ -56,21 +56,21 @@ var extensions = gate.Check{Name: "invariants", Observe: func(context.Context, *
 
 // resolveUpgrade comes before there is a cluster to waste on a bad marker.
 func (p *Provider) resolveUpgrade(ctx context.Context) error {
-	if p.options.UpgradeTo == "" || p.saved().UpgradeTo != "" {
+	if p.options.UpgradeTo == "" || p.state.Get().UpgradeTo != "" {
 		return nil
 	}
 	release, err := resolveRelease(ctx, p.options.UpgradeTo)
 	if err != nil {
 		return fmt.Errorf("--upgrade-to: %w", err)
 	}
-	return p.record(func(s *state) { s.UpgradeTo = release })
+	return p.state.Update(func(s *state) { s.UpgradeTo = release })
 }
 
 func (p *Provider) startUpgrade(ctx context.Context, events report.Sink) error {
 	if err := p.resolveUpgrade(ctx); err != nil {
 		return err
 	}
-	if err := p.kops().Run(ctx, events, "edit", "cluster", p.nameFlag(), "--set=cluster.spec.kubernetesVersion="+p.saved().UpgradeTo); err != nil {
+	if err := p.kops().Run(ctx, events, "edit", "cluster", p.nameFlag(), "--set=cluster.spec.kubernetesVersion="+p.state.Get().UpgradeTo); err != nil {
 		return err
 	}
 	return p.update(ctx, events, kopscli.ControlPlaneRoles)
@@ -109,7 +109,7 @@ func (p *Provider) kubeletsAreUpgraded(expected scope) gate.Check {
 		if err != nil {
 			return gate.Unable(err)
 		}
-		saved := p.saved()
+		saved := p.state.Get()
 		return judgeKubelets(saved.UpgradeTo, slices.DeleteFunc(nodes, func(node *corev1.Node) bool {
 			return expected != wholeCluster && !slices.ContainsFunc(saved.Groups, func(group kopscli.InstanceGroup) bool {
 				return group.Spec.Role.ServesAPI() && group.Name == node.Labels["kops.k8s.io/instancegroup"]

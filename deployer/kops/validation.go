@@ -78,7 +78,7 @@ func (p *Provider) validation(expected scope) gate.Check {
 		last := kube.Local((*kube.View)(view), paceKey{}, func(context.Context) *pace { return &pace{began: time.Now()} })
 		(*kube.View)(view).Doing("kops validate cluster")
 		kube.Pause(ctx, time.Until(last.next))
-		result, err := p.kops().Validate(ctx, p.saved().Name)
+		result, err := p.kops().Validate(ctx, p.state.Get().Name)
 		observation := expected.judge(result)
 		if err != nil {
 			observation = gate.Unable(withoutLogLines(err))
@@ -105,9 +105,9 @@ func withoutLogLines(err error) error {
 func (p *Provider) groupsAreFull() gate.Check {
 	return gate.Check{Name: "instance groups", Observe: func(context.Context, *gate.View) gate.Observation {
 		members := []gate.Check{checks.Nodes(1)}
-		for _, group := range p.saved().Groups {
-			if group.Spec.Role.Joins() && group.Spec.MinSize > 0 {
-				full, err := checks.Targets([]string{"nodes"}, checks.Options{NodeGroups: []string{group.Name}, Nodes: group.Spec.MinSize})
+		for _, group := range p.state.Get().Groups {
+			if least := group.LeastNodes(); least > 0 {
+				full, err := checks.Targets([]string{"nodes"}, checks.Options{NodeGroups: []string{group.Name}, Nodes: least})
 				if err != nil {
 					return gate.Failed("%v", err)
 				}

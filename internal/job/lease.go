@@ -3,10 +3,8 @@ package job
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -33,19 +31,20 @@ type lease struct {
 	lost context.Context //nolint:containedctx // it is a signal with a cause, not a scope
 }
 
-// leaseFile has the resource's credentials, for a later command. Boskos gives them only once.
+// leaseFormat has the resource's credentials, for a later command. Boskos gives them only once.
+var leaseFormat = files.Format[boskos.Lease]{
+	Version: 1, IsWhole: func(held boskos.Lease) bool { return held.Name != "" },
+	Remedy: "remove it, and Boskos will take the resource back and wipe it",
+}
+
 func (j *Job) leaseFile() string { return filepath.Join(j.options.RunDir, "boskos.json") }
 
 func (j *Job) resumeLease() error {
-	encoded, err := os.ReadFile(j.leaseFile())
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+	saved, err := leaseFormat.Open(j.leaseFile())
+	if err != nil || saved.Get().Name == "" {
+		return err
 	}
-	var held boskos.Lease
-	if err != nil || json.Unmarshal(encoded, &held) != nil {
-		return fmt.Errorf("%s cannot be read", j.leaseFile())
-	}
-	return j.keep(held)
+	return j.keep(saved.Get())
 }
 
 func (j *Job) acquireLease(ctx context.Context) error {
@@ -56,14 +55,17 @@ func (j *Job) acquireLease(ctx context.Context) error {
 	return j.events.Step(leasePhase, func(events report.Sink) error {
 		ctx, cancel := context.WithTimeoutCause(ctx, wanted.AcquireTimeout, fmt.Errorf("timed out after %s", wanted.AcquireTimeout))
 		defer cancel()
+		saved, err := leaseFormat.Open(j.leaseFile())
+		if err != nil {
+			return err
+		}
 		client := boskos.Client{Location: wanted.Location, Owner: cmp.Or(os.Getenv("JOB_NAME"), "phasegate") + "-kubetest2"}
 		held, err := client.Acquire(ctx, wanted.Type, sync.OnceFunc(func() { events.Notef("waiting for a free %s", wanted.Type) }))
 		if err != nil {
 			return err
 		}
 		events.Notef("leased %s", held.Name)
-		encoded, err := json.Marshal(held)
-		return errors.Join(err, j.keep(held), files.Write(j.leaseFile(), encoded, files.Private))
+		return errors.Join(j.keep(held), saved.Update(func(l *boskos.Lease) { *l = held }))
 	})
 }
 

@@ -27,9 +27,21 @@ type Cluster struct {
 type InstanceGroup struct {
 	Metadata `json:"metadata"`
 	Spec     struct {
-		Role    Role `json:"role"`
-		MinSize int  `json:"minSize"`
+		Role    Role   `json:"role"`
+		MinSize *int   `json:"minSize,omitempty"`
+		Manager string `json:"manager,omitempty"`
 	} `json:"spec"`
+}
+
+// LeastNodes is how many nodes the group is sure to get.
+func (g InstanceGroup) LeastNodes() int {
+	switch {
+	case g.Spec.Role.isOneOf("bastion"), g.Spec.Manager == "Karpenter":
+		return 0 // the one never joins, and the other starts machines only for pods
+	case g.Spec.MinSize == nil:
+		return 1 // kops's default depends on the cloud and the role
+	}
+	return *g.Spec.MinSize
 }
 
 // Role is what a machine is for. Each kops command spells it in its own way.
@@ -46,9 +58,6 @@ func (r Role) isOneOf(spellings ...string) bool {
 func (r Role) ServesAPI() bool {
 	return r.isOneOf("control-plane", "controlplane", "master", "apiserver")
 }
-
-// Joins is false of machines that never become nodes.
-func (r Role) Joins() bool { return !r.isOneOf("bastion") }
 
 // Clusters returns the one of that name, if there is one, or with no name all.
 func (c CLI) Clusters(ctx context.Context, name string) ([]Cluster, error) {

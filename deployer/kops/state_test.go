@@ -1,0 +1,31 @@
+package kops
+
+import (
+	"reflect"
+	"testing"
+
+	"github.com/phasegate/phasegate/internal/kopscli"
+	"github.com/phasegate/phasegate/internal/kopsowner"
+	"github.com/phasegate/phasegate/internal/testkit"
+)
+
+// The sample is what a release wrote, so it never changes. A new format gets a new one.
+func TestStateOfVersion1Opens(t *testing.T) {
+	provider, err := New(Options{Dir: "testdata/v1", CloudProvider: aws, Nodes: 2})
+	testkit.Must(t, err)
+	const bucket = "phasegate-kops-af2bdbe1aa-1800000000"
+	group := kopscli.InstanceGroup{Metadata: kopscli.Metadata{Name: "nodes-a"}}
+	group.Spec.Role, group.Spec.MinSize = "Node", new(2)
+	want := state{
+		Run: "sample", Name: "e2e-af2bdbe1aa.k8s.local", Store: "s3://" + bucket, Bucket: &kopsowner.Bucket{Name: bucket, Region: "us-east-2"},
+		Claimed: true, Created: true, Nodes: 2, BaseURL: "https://example.test/kops", UpgradeTo: "1.34.3",
+		SSH: sshAccess{User: "ubuntu", PrivateKey: "/keys/id", PublicKey: "/keys/id.pub"}, Groups: []kopscli.InstanceGroup{group},
+	}
+	if got := provider.state.Get(); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	// With the directory lost, only this leads from a run to its bucket.
+	if id := kopsowner.ShortID(want.Run); id != "af2bdbe1aa" {
+		t.Errorf("the run's short id is now %s", id)
+	}
+}
