@@ -38,7 +38,7 @@ func janitorCommand() *cobra.Command {
 			return cli.Usage(err)
 		}
 		runs, findErr := find(command.Context())
-		runs = slices.DeleteFunc(runs, func(run janitor.Run) bool { return run.ID != only && (only != "" || !run.HasExpired(time.Now())) })
+		runs = slices.DeleteFunc(runs, func(run janitor.Run) bool { return !run.IsNamed(only) && (only != "" || !run.HasExpired(time.Now())) })
 		if err := printRuns(runs, output.wantsJSON(), yes); err != nil || !yes {
 			return errors.Join(findErr, err)
 		}

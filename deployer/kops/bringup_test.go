@@ -26,6 +26,7 @@ func TestAProwJob(t *testing.T) {
 	home := shell.Write(".kube/config", "the user's own")
 	shell.Write("tools/kubetest2-tester-kops", `#!/bin/sh
 [ "$1" = --help ] && exit
+echo '{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"key": "hunter2"}}' | kubectl apply -f - || exit
 kops get instancegroups --name "$(kubectl config current-context)" -o yaml >tester.txt
 echo "$(command -v kops) $KOPS_BASE_URL $KOPS_FEATURE_FLAGS $KUBE_SSH_USER $(test -r "$KUBE_SSH_KEY_PATH" && echo with-key)" >>tester.txt
 `)
@@ -111,6 +112,33 @@ func TestTheControlPlaneGateFollowsEachStage(t *testing.T) {
 	mend()
 	testkit.Must(t, wait())
 	shell.Run(0, "kops", "validate", "cluster", "-o", "json")
+}
+
+func TestWorkersOfNoStatedSizeAreAwaited(t *testing.T) {
+	shell, cloud := setUp(t)
+	cloud.Inject(fakekops.SizesAbsent)
+	shell.Run(0, phasegate("up", "--until=control-plane", "--skip-suite")...)
+	cloud.Inject(fakekops.NoJoin)
+	testkit.Contains(t, shell.Run(1, "phasegate", "up", "--until=nodes", "--skip-suite", "--timeout=3s").Stderr, "nodes in nodes-")
+}
+
+func TestValidationMustPassManyTimesInARow(t *testing.T) {
+	shell, cloud := setUp(t)
+	shell.Run(0, phasegate("up", "--until=nodes", "--nodes=1", "--skip-suite")...)
+	mend := cloud.Inject(fakekops.CrashLoop)
+	earlier := len(calls(cloud, "validate"))
+	running := shell.Start("phasegate", "up", "--skip-suite")
+	// That many would hold ten passes, if a failure did not start the count again.
+	testkit.Eventually(t, func() error {
+		testkit.Lacks(t, running.Output(), "✓ validate")
+		if len(calls(cloud, "validate")) < earlier+24 {
+			return errors.New("kops was not asked again and again")
+		}
+		return nil
+	})
+	mend()
+	running.Exits(0)
+	testkit.Contains(t, shell.Read("_artifacts/report.json"), "10 times in a row")
 }
 
 func TestANetworkOfTheUsersOwnComesBeforeTheNodes(t *testing.T) {

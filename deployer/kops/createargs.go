@@ -1,13 +1,41 @@
 package kops
 
 import (
+	"cmp"
 	"fmt"
+	"hash/crc32"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/phasegate/phasegate/internal/boskos"
 )
 
 // createArgs are arguments of kops create cluster.
 type createArgs []string
+
+const defaultNodes = 4
+
+// createArgs are the user's, after our defaults for what they leave out.
+func (o Options) createArgs() createArgs {
+	var args createArgs
+	given := createArgs(o.CreateArgs)
+	if !given.has("zones") {
+		zones := defaultZones[o.CloudProvider]
+		args = append(args, "--zones="+zones[crc32.ChecksumIEEE([]byte(o.Run))%uint32(len(zones))])
+	}
+	if !given.has("node-count") {
+		args = append(args, "--node-count="+strconv.Itoa(cmp.Or(o.Nodes, defaultNodes)))
+	}
+	if !given.has("control-plane-count", "control-plane-zones", "master-count", "master-zones") {
+		args = append(args, "--control-plane-count=1")
+	}
+	// kops would otherwise use the machine's default project, which Boskos does not sweep.
+	if leased := o.getenv(boskos.NameVariable); leased != "" && o.CloudProvider == gce && !given.has("project") {
+		args = append(args, "--project="+leased)
+	}
+	return append(args, given...)
+}
 
 // take returns the values of a flag, written with = or as the next word, and the other arguments.
 func (a createArgs) take(flag string) (values []string, rest createArgs) {
@@ -39,6 +67,12 @@ func (a createArgs) value(flag string) string {
 		return values[len(values)-1]
 	}
 	return ""
+}
+
+// list joins the values of a flag that takes a list, and may be repeated.
+func (a createArgs) list(flag string) string {
+	values, _ := a.take(flag)
+	return strings.Join(values, ",")
 }
 
 func (a createArgs) check(o Options) error {

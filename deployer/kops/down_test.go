@@ -101,10 +101,21 @@ func TestAnothersClusterIsNeitherAdoptedNorDeleted(t *testing.T) {
 
 func TestAClusterThatHasGoneIsMadeAgain(t *testing.T) {
 	shell, cloud := setUp(t)
-	shell.Run(0, phasegate("up", "--until=spec", "--run-id=swept")...)
+	shell.Run(0, phasegate("up", "--until=spec", "--run-id=Swept_Run")...)
 	testkit.Contains(t, shell.Run(2, "phasegate", "up", "--nodes=9").Stderr, "another --nodes")
-	shell.Run(0, "phasegate", "janitor", "--provider=kops", "--run-id=swept", "--yes")
+	shell.Run(0, "phasegate", "janitor", "--provider=kops", "--run-id=Swept_Run", "--yes")
 	isEmpty(t, cloud)
 	testkit.Contains(t, shell.Run(0, "phasegate", "up", "--until=spec").Stderr, "is gone")
 	testkit.Contains(t, cloud.Resources(), "spec e2e-")
+}
+
+func TestNoMachineStartsThatTheJanitorCouldNotFind(t *testing.T) {
+	shell, cloud := setUp(t)
+	shell.Env = append(shell.Env, store)
+	shell.Run(0, phasegate("up", "--until=spec", "--run-id=edited", "--cluster-name="+name)...)
+	shell.Run(0, "kops", "edit", "cluster", "--name="+name, "--unset=cluster.spec.cloudLabels")
+	testkit.Contains(t, shell.Run(1, "phasegate", "up", "--until=control-plane").Stderr, "spec.cloudLabels", "phasegate-run=edited", "phasegate-expires=")
+	testkit.Lacks(t, cloud.Resources(), "machine")
+	shell.Run(0, "phasegate", "down")
+	isEmpty(t, cloud)
 }

@@ -69,6 +69,7 @@ type driver struct {
 func drive(t *testing.T, shell *testkit.Shell, cloud *fakekops.Cloud, options kops.Options) *driver {
 	options.Dir, options.BinaryPath, options.Env = t.TempDir(), cloud.Program(), []string{store}
 	options.CloudProvider, options.ClusterName, options.AdminAccess = "gce", name, "192.0.2.0/24"
+	options.ValidationCount = 1
 	provider, err := kops.New(options)
 	testkit.Must(t, err)
 	shell.Env = append(shell.Env, store, "KOPS_CLUSTER_NAME="+name, "KUBECONFIG="+provider.Kubeconfig())

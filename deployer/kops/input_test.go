@@ -1,6 +1,8 @@
 package kops_test
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/phasegate/phasegate/internal/testkit"
@@ -28,6 +30,8 @@ func TestBadFlagsAreRefusedBeforeKopsRuns(t *testing.T) {
 		"--kops-version-marker=latest.txt":    "is not an http or https URL",
 		"--terraform-version=1.5.0":           "--terraform-version is not supported",
 		"--build-kubernetes":                  "--build-kubernetes is not supported",
+		"--validation-count=0":                "at least once",
+		"--validation-interval=-1s":           "cannot be negative",
 		"--nodes=0":                           "never validates",
 		"--gcp-project=p":                     "put --project in --create-args",
 		"--node-instance-group-overrides=a=b": "--node-instance-group-overrides is not supported",
@@ -71,4 +75,41 @@ func TestCreateArgsReplaceTheDefaults(t *testing.T) {
 	testkit.Contains(t, created, ".k8s.local ", "--zones z1,z2", "--image=a; b $(c)")
 	testkit.Lacks(t, created, "--zones=", "--node-count=4", "--control-plane-count=1", "/32")
 	isEmpty(t, cloud)
+}
+
+func TestALeasedProjectGetsTheCluster(t *testing.T) {
+	shell, cloud := setUp(t)
+	shell.Env = append(shell.Env, store, "BOSKOS_RESOURCE_NAME=leased")
+	shell.Run(0, phasegate("run", "--until=spec", "--cloud-provider=gce")...)
+	shell.Run(0, phasegate("run", "--until=spec", "--cloud-provider=gce", "--create-args=--project mine")...)
+	shell.Run(0, phasegate("run", "--until=spec")...)
+	created := calls(cloud, "create")
+	testkit.Contains(t, created[0], "--project=leased")
+	testkit.Lacks(t, created[1]+created[2], "leased")
+}
+
+func TestPathsAreRelativeToWhereTheyAreWritten(t *testing.T) {
+	shell, cloud := setUp(t)
+	testkit.Must(t, os.Symlink(cloud.Program(), filepath.Join(filepath.Dir(shell.Write("ci/key.pub", "")), "my-kops")))
+	shell.Write("key", "")
+	shell.Write("ci/plan.yaml", "apiVersion: phasegate/v1\noptions: {kops-binary-path: ./my-kops, ssh-public-key: key.pub}\n")
+	shell.Run(0, phasegate("up", "ci/plan.yaml", "--until=spec", "--ssh-private-key=key")...)
+	testkit.Contains(t, calls(cloud, "create")[0], "/ci/key.pub")
+	shell.Run(0, "sh", "-c", "cd ci && phasegate up --run-dir=../.phasegate --until=spec --ssh-private-key=../key")
+	shell.Run(0, "sh", "-c", "cd / && phasegate up --run-dir=$OLDPWD/.phasegate --artifacts=$OLDPWD/later --until=spec")
+	// A bare name is still looked for on PATH.
+	shell.Run(0, phasegate("run", "--until=spec", "--kops-binary-path=kops")...)
+}
+
+func TestADryRunSaysWhatWouldBeMade(t *testing.T) {
+	shell, cloud := setUp(t)
+	testkit.Contains(t, shell.Run(0, phasegate("run", "--dry-run", "--cluster-name="+name, "--nodes=2", "--kubernetes-version=1.34.3", "--create-args=--zones=z1")...).Stdout,
+		"state bucket phasegate-kops-", "cluster "+name+" on aws in z1, Kubernetes 1.34.3", "control-plane machines: 1", "workers: 2")
+	shell.Env = append(shell.Env, store)
+	described := shell.Run(0, phasegate("run", "--dry-run", "--create-args=--control-plane-zones=a,b,c --node-count 7")...).Stdout
+	testkit.Contains(t, described, "spec in gs://shared", "control-plane machines: 3", "workers: 7")
+	testkit.Lacks(t, described, "bucket")
+	if ran := cloud.Calls(); len(ran) > 0 {
+		t.Fatalf("kops ran: %q", ran)
+	}
 }

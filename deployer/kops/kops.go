@@ -24,6 +24,8 @@ import (
 const (
 	specPhase     = "spec"
 	validatePhase = "validate"
+	upgradePhase  = "upgrade-control-plane"
+	prunePhase    = "prune"
 )
 
 // bootTimeout covers cloud resources, machines and DNS records.
@@ -71,20 +73,30 @@ func (p *Provider) Phases() []phase.Phase {
 			Action: func(ctx context.Context, events report.Sink) error { return p.startControlPlane(ctx, events, first) },
 		},
 		{Name: phase.Nodes, Timeout: bootTimeout, Action: p.startNodes, Gate: gateOf(p.groupsAreFull())},
-		{Name: validatePhase, Timeout: bootTimeout, Gate: gateOf(p.validation(wholeCluster))},
+		{Name: validatePhase, Timeout: bootTimeout, Gate: gateOf(p.validations(wholeCluster, p.options.settled()))},
 	}
 	if p.options.UpgradeTo != "" {
 		phases = append(phases, p.upgradePhases()...)
 	}
 	for i := range phases {
-		if phases[i].Timeout = cmp.Or(p.options.Timeout, phases[i].Timeout); phases[i].Name == validatePhase {
-			phases[i].Timeout = cmp.Or(p.options.ValidationWait, phases[i].Timeout)
-		}
+		phases[i].Timeout = p.limitOf(phases[i])
 		if i > 0 {
 			phases[i].Needs = []string{phases[i-1].Name}
 		}
 	}
 	return phases
+}
+
+// limitOf leaves room for the passes in a row, so that a short limit cannot fail a sound cluster.
+func (p *Provider) limitOf(step phase.Phase) time.Duration {
+	limit := cmp.Or(p.options.Timeout, step.Timeout)
+	switch step.Name {
+	case validatePhase:
+		return cmp.Or(p.options.ValidationWait, limit) + p.options.settled().length()
+	case prunePhase:
+		return limit + p.options.settled().length()
+	}
+	return limit
 }
 
 // gateOf always has our own apiserver check: kops validates with a credential of its own, which proves nothing about the kubeconfig.
@@ -93,6 +105,9 @@ func gateOf(more ...gate.Check) gate.Gate {
 }
 
 func (p *Provider) startControlPlane(ctx context.Context, events report.Sink, expected scope) error {
+	if err := p.checkMark(ctx); err != nil {
+		return err
+	}
 	if err := p.update(ctx, events, kopscli.ControlPlaneRoles); err != nil {
 		return err
 	}
@@ -135,17 +150,14 @@ func (p *Provider) exportKubeconfig(ctx context.Context) error {
 	return os.Rename(fresh, p.Kubeconfig())
 }
 
-// await is a gate within an action.
+// await is a gate within an action. The runner reports its failure.
 func (p *Provider) await(ctx context.Context, events report.Sink, wanted ...gate.Check) error {
 	cluster, err := gate.LoadCluster(p.Kubeconfig(), "")
 	if err != nil {
 		return err
 	}
 	defer events.Waiting(nil)
-	results, err := gate.Gate{Checks: wanted, Progress: events.Waiting}.Wait(ctx, cluster)
-	if err != nil {
-		events.Emit(report.Event{Kind: report.GateDone, Results: results, Err: err})
-	}
+	_, err = gate.Gate{Checks: wanted, Progress: events.Waiting}.Wait(ctx, cluster)
 	return err
 }
 

@@ -31,9 +31,10 @@ func (p *Provider) DumpLogs(ctx context.Context, dir string) error {
 		}
 		return errors.Join(err, files.Write(filepath.Join(dir, file), output, files.Public))
 	}
-	dump := []string{"toolbox", "dump"}
+	// The objects stay out: pod specs and annotations hold secrets, and artifacts may be public.
+	dump := []string{"toolbox", "dump", "--k8s-resources=false"}
 	if saved.SSH.PrivateKey != "" {
-		dump = append(dump, "--dir="+dir, "--private-key="+saved.SSH.PrivateKey, "--k8s-resources")
+		dump = append(dump, "--dir="+dir, "--private-key="+saved.SSH.PrivateKey)
 	}
 	if saved.SSH.User != "" {
 		dump = append(dump, "--ssh-user="+saved.SSH.User)

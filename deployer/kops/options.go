@@ -41,6 +41,9 @@ type Options struct {
 	AdminAccess string
 	// ValidationWait bounds the validate phase. Zero means 20 minutes.
 	ValidationWait time.Duration
+	// ValidationCount is how many times in a row the finished cluster must validate, ValidationInterval apart. Zero means 10, and 10 seconds.
+	ValidationCount    int
+	ValidationInterval time.Duration
 	// Timeout, if set, replaces each phase's own limit. ValidationWait comes before it.
 	Timeout time.Duration
 
@@ -52,12 +55,15 @@ type Options struct {
 	SSHUser, SSHPrivateKey, SSHPublicKey string
 }
 
-const aws = "aws"
+const (
+	aws = "aws"
+	gce = "gce"
+)
 
 // defaultZones spread runs over regions, and so over quotas. A cloud with none needs --zones.
 var defaultZones = map[string][]string{
 	aws:            {"us-east-2a", "us-west-2a", "eu-west-1a", "eu-west-2a", "eu-central-1a", "ca-central-1a"},
-	"gce":          {"us-central1-a", "us-east1-b", "us-west1-a"},
+	gce:            {"us-central1-a", "us-east1-b", "us-west1-a"},
 	"azure":        {"eastus-1", "uksouth-1", "westus3-1"},
 	"digitalocean": {"nyc1", "sfo3", "lon1"},
 	"hetzner":      nil, "openstack": nil, "scaleway": nil,
@@ -83,7 +89,9 @@ func (o Options) check() error {
 		return fmt.Errorf("--cluster-name %q is not a DNS name such as test.k8s.local", o.ClusterName)
 	case o.Nodes < 0:
 		return fmt.Errorf("there cannot be %d nodes", o.Nodes)
-	case o.ValidationWait < 0 || o.Timeout < 0 || o.TTL < 0:
+	case o.ValidationCount < 0:
+		return fmt.Errorf("a cluster cannot validate %d times", o.ValidationCount)
+	case o.ValidationWait < 0 || o.ValidationInterval < 0 || o.Timeout < 0 || o.TTL < 0:
 		return errors.New("a duration cannot be negative")
 	}
 	return errors.Join(

@@ -4,10 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"hash/crc32"
-	"maps"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -16,10 +12,7 @@ import (
 	"github.com/phasegate/phasegate/internal/kopsowner"
 )
 
-const (
-	defaultTTL   = 24 * time.Hour
-	defaultNodes = 4
-)
+const defaultTTL = 24 * time.Hour
 
 // writeSpec settles all that can fail for free, and only then touches the state store. It starts no machine.
 func (p *Provider) writeSpec(ctx context.Context, events report.Sink) error {
@@ -29,10 +22,7 @@ func (p *Provider) writeSpec(ctx context.Context, events report.Sink) error {
 	if err := p.findKops(ctx, events); err != nil {
 		return err
 	}
-	mark := kopsowner.Mark{
-		Run: p.options.Run, Owner: cmp.Or(p.options.getenv("JOB_NAME", "USER"), "unknown"),
-		Expires: time.Now().Add(cmp.Or(p.options.TTL, defaultTTL)),
-	}
+	mark := p.newMark()
 	args, err := p.createCommand(ctx, mark)
 	if err != nil {
 		return err
@@ -55,6 +45,27 @@ func (p *Provider) writeSpec(ctx context.Context, events report.Sink) error {
 	}
 	events.Notef("wrote the spec of %s to %s", p.state.Get().Name, p.state.Get().Store)
 	return p.state.Update(func(s *state) { s.Created, s.Nodes = true, p.options.Nodes })
+}
+
+func (p *Provider) newMark() kopsowner.Mark {
+	return kopsowner.Mark{
+		Run: p.options.Run, Owner: cmp.Or(p.options.getenv("JOB_NAME", "USER"), "unknown"),
+		Expires: time.Now().Add(cmp.Or(p.options.TTL, defaultTTL)),
+	}
+}
+
+// checkMark comes before the first machine. The spec may have been edited, and without our labels no janitor would ever find the cluster.
+func (p *Provider) checkMark(ctx context.Context) error {
+	saved := p.state.Get()
+	cluster, err := p.storedCluster(ctx)
+	if cluster == nil {
+		return cmp.Or(err, fmt.Errorf("cluster %s is no longer in %s", saved.Name, saved.Store))
+	}
+	if mark := kopsowner.MarkOf(cluster.Spec.CloudLabels); !mark.IsOf(p.options.Run) || mark.Expires.IsZero() {
+		return fmt.Errorf("cluster %s has lost the labels by which the janitor finds it; put these in its spec.cloudLabels: %s",
+			saved.Name, strings.Join(p.newMark().Pairs(), ", "))
+	}
+	return nil
 }
 
 func (p *Provider) openStore(ctx context.Context, events report.Sink, mark kopsowner.Mark) error {
@@ -130,24 +141,11 @@ func (p *Provider) createCommand(ctx context.Context, mark kopsowner.Mark) ([]st
 	if err := p.state.Update(func(s *state) { s.SSH = access }); err != nil {
 		return nil, err
 	}
-	labels, given := createArgs(o.CreateArgs).take("cloud-labels")
-	ours := mark.Labels()
-	for _, key := range slices.Sorted(maps.Keys(ours)) {
-		labels = append(labels, key+"="+ours[key])
-	}
+	labels, given := o.createArgs().take("cloud-labels")
+	labels = append(labels, mark.Pairs()...)
 	args := []string{
 		"create", "cluster", p.nameFlag(), "--cloud=" + o.CloudProvider, "--ssh-public-key=" + access.PublicKey,
 		"--cloud-labels=" + strings.Join(labels, ","), "--set=cluster.spec.nodePortAccess=0.0.0.0/0",
-	}
-	if !given.has("zones") {
-		zones := defaultZones[o.CloudProvider]
-		args = append(args, "--zones="+zones[crc32.ChecksumIEEE([]byte(o.Run))%uint32(len(zones))])
-	}
-	if !given.has("node-count") {
-		args = append(args, "--node-count="+strconv.Itoa(cmp.Or(o.Nodes, defaultNodes)))
-	}
-	if !given.has("control-plane-count", "control-plane-zones", "master-count", "master-zones") {
-		args = append(args, "--control-plane-count=1")
 	}
 	if o.KubernetesVersion != "" {
 		release, err := resolveRelease(ctx, o.KubernetesVersion)

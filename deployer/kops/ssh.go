@@ -21,7 +21,7 @@ type sshAccess struct {
 	PublicKey  string `json:"publicKey,omitempty"`
 }
 
-var keyVariablePrefixes = map[string]string{aws: "AWS", "gce": "GCE", "digitalocean": "DO"}
+var keyVariablePrefixes = map[string]string{aws: "AWS", gce: "GCE", "digitalocean": "DO"}
 
 // sshAccess takes both keys from one source, so that they are a pair.
 func (p *Provider) sshAccess() (sshAccess, error) {

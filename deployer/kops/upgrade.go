@@ -31,7 +31,7 @@ func (p *Provider) upgradePhases() []phase.Phase {
 		return func(ctx context.Context, events report.Sink) error { return p.roll(ctx, events, args...) }
 	}
 	return []phase.Phase{
-		{Name: "upgrade-control-plane", Timeout: bootTimeout, Action: p.startUpgrade, Gate: gateOf(extensions, p.validation(controlPlane))},
+		{Name: upgradePhase, Timeout: bootTimeout, Action: p.startUpgrade, Gate: gateOf(extensions, p.validation(controlPlane))},
 		{
 			Name: "roll-control-plane", Timeout: rollTimeout, Action: rolling(kopscli.ControlPlaneRoles),
 			Gate: gateOf(extensions, p.validation(controlPlane), p.kubeletsAreUpgraded(controlPlane)),
@@ -41,9 +41,15 @@ func (p *Provider) upgradePhases() []phase.Phase {
 			Name: "roll-nodes", Timeout: rollTimeout, Action: rolling(),
 			Gate: gateOf(extensions, p.validation(wholeCluster), p.kubeletsAreUpgraded(wholeCluster)),
 		},
-		{Name: "prune", Timeout: bootTimeout, Action: updating("--prune"), Gate: gateOf(p.validation(wholeCluster), p.kubeletsAreUpgraded(wholeCluster))},
+		{
+			Name: prunePhase, Timeout: bootTimeout, Action: updating("--prune"),
+			Gate: gateOf(extensions, p.validations(wholeCluster, p.options.settled()), p.kubeletsAreUpgraded(wholeCluster)),
+		},
 	}
 }
+
+// UpgradeStart names the phase with which an upgrade begins. What should live through the upgrade must come before it.
+func (p *Provider) UpgradeStart() string { return upgradePhase }
 
 // extensions stands for every CRD and webhook in the cluster. With the apiserver, they are its invariants.
 var extensions = gate.Check{Name: "invariants", Observe: func(context.Context, *gate.View) gate.Observation {

@@ -1,6 +1,7 @@
 package kops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,26 +68,65 @@ const (
 	longestPause  = 10 * time.Second
 )
 
+// streak is a number of passes in a row, and the pause between them.
+type streak struct {
+	passes   int
+	interval time.Duration
+}
+
+// settled is for a cluster that is to be handed over. One pass is too few, because kops
+// knows nothing of an add-on that is yet to be created, and a crashing pod is ready between its crashes.
+func (o Options) settled() streak {
+	const passes = 10
+	return streak{cmp.Or(o.ValidationCount, passes), cmp.Or(o.ValidationInterval, longestPause)}
+}
+
+func (s streak) length() time.Duration { return time.Duration(s.passes-1) * s.interval }
+
+// tally is one gate's validations so far.
+type tally struct {
+	wanted      streak
+	began, next time.Time
+	passes      int
+	lastTrouble string
+}
+
+// add takes one validation, sets the time of the next, and returns the verdict on them all.
+func (t *tally) add(seen gate.Observation) gate.Observation {
+	if seen.State != gate.Holds {
+		t.passes, t.lastTrouble = 0, "; before that, "+seen.Reason
+		t.next = time.Now().Add(min(max(time.Since(t.began)/10, shortestPause), longestPause))
+		return seen
+	}
+	if t.passes++; t.passes < t.wanted.passes {
+		t.next = time.Now().Add(t.wanted.interval)
+		return gate.NotYet("valid %d/%d times in a row%s", t.passes, t.wanted.passes, t.lastTrouble)
+	} else if t.wanted.passes > 1 {
+		seen.Reason += fmt.Sprintf(", %d times in a row", t.wanted.passes)
+	}
+	return seen
+}
+
+// validation holds on one pass, which is enough when a later gate follows.
 func (p *Provider) validation(expected scope) gate.Check {
+	return p.validations(expected, streak{passes: 1})
+}
+
+func (p *Provider) validations(expected scope, wanted streak) gate.Check {
 	check := gate.Check{Name: "kops-validate", Expected: "kops to validate the cluster"}
 	if expected != wholeCluster {
 		check.Name, check.Expected = "kops-validate/control-plane", "kops to validate the control plane's instance groups"
 	}
 	check.Observe = func(ctx context.Context, view *gate.View) gate.Observation {
-		type pace struct{ began, next time.Time }
-		type paceKey struct{}
-		last := kube.Local((*kube.View)(view), paceKey{}, func(context.Context) *pace { return &pace{began: time.Now()} })
+		type tallyKey struct{}
+		soFar := kube.Local((*kube.View)(view), tallyKey{}, func(context.Context) *tally { return &tally{wanted: wanted, began: time.Now()} })
 		(*kube.View)(view).Doing("kops validate cluster")
-		kube.Pause(ctx, time.Until(last.next))
+		kube.Pause(ctx, time.Until(soFar.next))
 		result, err := p.kops().Validate(ctx, p.state.Get().Name)
-		observation := expected.judge(result)
 		if err != nil {
-			observation = gate.Unable(withoutLogLines(err))
+			return soFar.add(gate.Unable(withoutLogLines(err)))
 		}
-		if observation.State != gate.Holds {
-			last.next = time.Now().Add(min(max(time.Since(last.began)/10, shortestPause), longestPause))
-		}
-		return observation
+		return soFar.add(expected.judge(result))
 	}
 	return check
 }

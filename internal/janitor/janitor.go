@@ -15,8 +15,15 @@ type Run struct {
 	Expires time.Time `json:"expires"`
 	// Resources name what would be deleted.
 	Resources []string `json:"resources"`
+	// StandsFor, if set, recognises the run's own name when ID is only what a tag could hold of it.
+	StandsFor func(name string) bool `json:"-"`
 	// Delete goes on past errors, and names whatever is left.
 	Delete func(context.Context, report.Sink) error `json:"-"`
+}
+
+// IsNamed takes the name that the run was given, or its ID.
+func (r Run) IsNamed(name string) bool {
+	return r.ID == name || (name != "" && r.StandsFor != nil && r.StandsFor(name))
 }
 
 // HasExpired is false for a run whose expiry is not known.

@@ -44,6 +44,11 @@ func hasCode(err error, code string) bool {
 	return ok && failed.ErrorCode() == code
 }
 
+// BucketName is that of the bucket that bears the mark.
+func BucketName(mark Mark) string {
+	return fmt.Sprintf("%s%s-%d", bucketPrefix, ShortID(mark.Run), mark.Expires.Unix())
+}
+
 // PlanBucket names a run's bucket, so that it can be recorded before it exists.
 // It asks AWS first, so that missing credentials fail a run while it has nothing to remove.
 func PlanBucket(ctx context.Context, mark Mark) (Bucket, error) {
@@ -56,7 +61,7 @@ func PlanBucket(ctx context.Context, mark Mark) (Bucket, error) {
 	if err != nil {
 		return Bucket{}, err
 	}
-	return Bucket{Name: fmt.Sprintf("%s%s-%d", bucketPrefix, ShortID(mark.Run), mark.Expires.Unix()), Region: api.Options().Region}, nil
+	return Bucket{Name: BucketName(mark), Region: api.Options().Region}, nil
 }
 
 // Buckets lists one run's, or with no run all of ours in the account.
@@ -102,7 +107,7 @@ func (b Bucket) Create(ctx context.Context, mark Mark) error {
 		return fmt.Errorf("creating the state bucket %s: %w", b.Name, err)
 	}
 	tagging := &types.Tagging{}
-	for key, value := range mark.Labels() {
+	for key, value := range mark.labels() {
 		tagging.TagSet = append(tagging.TagSet, types.Tag{Key: &key, Value: &value})
 	}
 	if _, err := api.PutBucketTagging(ctx, &s3.PutBucketTaggingInput{Bucket: &b.Name, Tagging: tagging}); err != nil {

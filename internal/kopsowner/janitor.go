@@ -62,9 +62,12 @@ func (j Janitor) withKops(work func(kopscli.CLI) error) error {
 }
 
 func (j Janitor) run(mark Mark, resources []string, remove func(context.Context, report.Sink, kopscli.CLI) error) janitor.Run {
-	return janitor.Run{ID: mark.Run, Owner: mark.Owner, Expires: mark.Expires, Resources: resources, Delete: func(ctx context.Context, events report.Sink) error {
-		return j.withKops(func(kops kopscli.CLI) error { return remove(ctx, events, kops) })
-	}}
+	return janitor.Run{
+		ID: mark.Run, StandsFor: mark.IsOf, Owner: mark.Owner, Expires: mark.Expires, Resources: resources,
+		Delete: func(ctx context.Context, events report.Sink) error {
+			return j.withKops(func(kops kopscli.CLI) error { return remove(ctx, events, kops) })
+		},
+	}
 }
 
 func (j Janitor) inStore(ctx context.Context, kops kopscli.CLI) (runs []janitor.Run, err error) {

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,9 +24,18 @@ type Mark struct {
 	Expires    time.Time
 }
 
-// Labels are the mark as a cluster's cloud labels, or a bucket's tags.
-func (m Mark) Labels() map[string]string {
+// labels are the mark as a cluster's cloud labels, or a bucket's tags.
+func (m Mark) labels() map[string]string {
 	return map[string]string{runKey: labelValue(m.Run), ownerKey: labelValue(m.Owner), expiresKey: strconv.FormatInt(m.Expires.Unix(), 10)}
+}
+
+// Pairs are the labels as KEY=VALUE, in order.
+func (m Mark) Pairs() (pairs []string) {
+	for key, value := range m.labels() {
+		pairs = append(pairs, key+"="+value)
+	}
+	slices.Sort(pairs)
+	return pairs
 }
 
 // MarkOf has no Run if the labels are not ours.

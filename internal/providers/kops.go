@@ -19,6 +19,9 @@ import (
 	"github.com/phasegate/phasegate/internal/kopsowner"
 )
 
+// intervalVariable lets whatever stands in for a cloud set the pace, with no change to a job's command line.
+const intervalVariable = "PHASEGATE_KOPS_VALIDATION_INTERVAL"
+
 func defineKops(flags *pflag.FlagSet) job.Builder {
 	var options kops.Options
 	flags.StringVar(&options.CloudProvider, "cloud-provider", "", "the cloud, such as aws or gce")
@@ -32,6 +35,8 @@ func defineKops(flags *pflag.FlagSet) job.Builder {
 	flags.StringVar(&options.AdminAccess, "admin-access", "", "the CIDRs that may reach the API (default this machine's public address)")
 	flags.StringArrayVar(&options.Env, "env", nil, "`NAME=VALUE` for kops and for testers")
 	flags.DurationVar(&options.ValidationWait, "validation-wait", 0, "the limit for the validate phase (default 20m)")
+	flags.IntVar(&options.ValidationCount, "validation-count", 0, "how many times in a row the finished cluster must validate (default 10)")
+	flags.DurationVar(&options.ValidationInterval, "validation-interval", 0, "the pause between those validations (default $"+intervalVariable+", or 10s)")
 	flags.StringVar(&options.SSHUser, "ssh-user", "", "the user that logs are fetched as (default $KUBE_SSH_USER)")
 	flags.StringVar(&options.SSHPrivateKey, "ssh-private-key", "", "the path of the machines' private SSH key (default Prow's, or a new one)")
 	flags.StringVar(&options.SSHPublicKey, "ssh-public-key", "", "the path of their public SSH key")
@@ -50,6 +55,14 @@ func defineKops(flags *pflag.FlagSet) job.Builder {
 		})
 		if flags.Changed("nodes") && options.Nodes == 0 {
 			refusals = append(refusals, errors.New("--nodes=0: a kops cluster with no worker never validates; use --until=control-plane"))
+		}
+		if flags.Changed("validation-count") && options.ValidationCount == 0 {
+			refusals = append(refusals, errors.New("--validation-count=0: a cluster must validate at least once"))
+		}
+		if interval := os.Getenv(intervalVariable); interval != "" && !flags.Changed("validation-interval") {
+			if err := flags.Set("validation-interval", interval); err != nil {
+				refusals = append(refusals, fmt.Errorf("$%s: %w", intervalVariable, err))
+			}
 		}
 		if len(refusals) > 0 {
 			return nil, errors.Join(refusals...)
