@@ -65,3 +65,16 @@ func TestARollingUpdateFailsUngatedAndPassesGated(t *testing.T) {
 		t.Errorf("the kubelets have %s", versions)
 	}
 }
+
+func TestAnUpgradeWaitsForThePlan(t *testing.T) {
+	shell, _ := setUp(t)
+	early := "apiVersion: phasegate/v1\nphases:\n- {name: early, before: nodes, wait: [deploy/web]}\n"
+	for plan, want := range map[string][]string{
+		"apiVersion: phasegate/v1\n": {"upgrade-control-plane, after validate\n"},
+		early:                        {"upgrade-control-plane, after validate and early/ready\n"},
+		early + "- {name: late, run: [\"true\"]}\n": {"late, after validate and early/ready and nodes\n  upgrade-control-plane, after late\n"},
+	} {
+		shell.Write("plan.yaml", plan)
+		testkit.Contains(t, shell.Run(0, phasegate("run", "plan.yaml", "--upgrade-to=1.34.3", "--dry-run")...).Stdout, want...)
+	}
+}

@@ -15,14 +15,29 @@ import (
 // readySuffix names the half of a "before: nodes" phase that comes after them.
 const readySuffix = "/ready"
 
+// upgrader is a provider whose last phases may be an upgrade, which the plan's work is to live through.
+type upgrader interface {
+	UpgradeStart() string
+}
+
+func splitAtUpgrade(provider phase.Provider) (bringUp, upgrade []phase.Phase) {
+	phases := provider.Phases()
+	if upgrading, ok := provider.(upgrader); ok {
+		if i := slices.Index(namesOf(phases), upgrading.UpgradeStart()); i >= 0 {
+			return phases[:i:i], phases[i:]
+		}
+	}
+	return phases, nil
+}
+
 // compile joins the plan's phases to the provider's.
 func (j *Job) compile(ctx context.Context, loaded *plan.Plan) ([]phase.Phase, error) {
-	phases := j.provider.Phases()
+	phases, upgrade := splitAtUpgrade(j.provider)
 	nodes := slices.IndexFunc(phases, func(p phase.Phase) bool { return p.Name == phase.Nodes })
 	taken := func(name string) bool {
-		return slices.Contains([]string{phase.Resume, DownPhase, leasePhase}, name) || slices.Contains(namesOf(phases), name)
+		return slices.Contains([]string{phase.Resume, DownPhase, leasePhase}, name) || slices.Contains(namesOf(slices.Concat(phases, upgrade)), name)
 	}
-	// A phase before the nodes needs all that they do, and any other needs the whole of the provider's work.
+	// A phase before the nodes needs all that they do, and any other needs the whole of the bring-up.
 	earlyNeeds, lateNeeds := slices.Clone(phases[nodes].Needs), lastOf(phases)
 	for _, step := range loaded.Phases {
 		if step.Name == "" {
@@ -53,6 +68,10 @@ func (j *Job) compile(ctx context.Context, loaded *plan.Plan) ([]phase.Phase, er
 			ready.Needs, lateNeeds = []string{phase.Nodes}, append(lateNeeds, ready.Name)
 			phases = append(phases, ready)
 		}
+	}
+	if len(upgrade) > 0 {
+		upgrade[0].Needs = lateNeeds
+		phases = append(phases, upgrade...)
 	}
 	return phases, phase.Validate(phases)
 }
