@@ -210,6 +210,9 @@ func (j *Job) prepare(ctx context.Context, resuming bool) error {
 		return err
 	}
 	j.journal.Provider, j.journal.Settings = name, settings
+	for flag := range inputs.Flags {
+		inputs.Flags[flag] = settings[flag] // in which paths are absolute
+	}
 	if j.journal.Inputs, err = inputs.absolute(); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -133,15 +134,17 @@ func buildProvider(kinds ProviderKinds, name string, loaded *plan.Plan, given Se
 		if _, overridden := given[option]; overridden || foreign {
 			continue
 		}
-		if err := set(flags, option, loaded.Options[option]); err != nil {
+		effective[option] = anchored(flags.Lookup(option), loaded.Options[option], loaded.Path)
+		if err := set(flags, option, effective[option]); err != nil {
 			return nil, nil, loaded.Errorf("options."+option, "%w", err)
 		}
-		effective[option] = loaded.Options[option]
 	}
-	if err := setAll(flags, given); err != nil {
-		return nil, nil, err
+	for _, flag := range slices.Sorted(maps.Keys(given)) {
+		effective[flag] = anchored(flags.Lookup(flag), given[flag], filepath.Clean)
+		if err := set(flags, flag, effective[flag]); err != nil {
+			return nil, nil, err
+		}
 	}
-	maps.Copy(effective, given)
 	provider, err := build(environment)
 	if err != nil && len(given) == 0 && len(loaded.Options) > 0 {
 		err = loaded.Errorf("options", "%w", err)

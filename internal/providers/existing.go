@@ -13,6 +13,7 @@ func defineExisting(flags *pflag.FlagSet) job.Builder {
 	flags.StringVar(&options.Kubeconfig, "kubeconfig", "", "the kubeconfig file (default kubectl's)")
 	flags.StringVar(&options.Context, "context", "", "the kubeconfig context")
 	flags.IntVar(&options.Nodes, "nodes", 0, "how many nodes must be ready (default all)")
+	job.MarkFiles(flags, "kubeconfig")
 	return func(environment job.Environment) (phase.Provider, error) {
 		options.Dir = environment.Dir
 		return existing.New(options)

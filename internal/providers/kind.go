@@ -14,6 +14,7 @@ func defineKind(flags *pflag.FlagSet) job.Builder {
 	flags.StringVar(&options.Image, "image-name", "", "the image of every node (default the config's, or kind's)")
 	flags.StringVar(&options.Name, "cluster-name", "", "the cluster's name (default one made from the run's)")
 	flags.IntVar(&options.Nodes, "nodes", 0, "the number of worker nodes")
+	job.MarkFiles(flags, "config")
 	return func(environment job.Environment) (phase.Provider, error) {
 		options.Dir, options.Run, options.Timeout = environment.Dir, environment.Run, environment.Timeout
 		return kind.New(options)
