@@ -162,6 +162,18 @@ func TestContainersThatStartAfterASignalAreRemoved(t *testing.T) {
 	isEmpty(t, engine)
 }
 
+func TestADryRunListsTheContainersOfThePlansOwnConfig(t *testing.T) {
+	shell, engine := setUp(t)
+	shell.Write("ci/kind.yaml", header+"name: ha\nnodes: [{role: control-plane}, {role: control-plane}, {role: worker, image: mine}]\n")
+	shell.Write("ci/plan.yaml", "apiVersion: phasegate/v1\nprovider: kind\noptions: {config: kind.yaml}\n")
+	testkit.Contains(t, shell.Run(0, "phasegate", "up", "ci/plan.yaml", "--dry-run").Stdout,
+		"container ha-control-plane, from kindest/node:", "container ha-control-plane2, ", "container ha-worker, from mine", "container ha-external-load-balancer")
+	testkit.Lacks(t, shell.Run(0, phasegate("up", "--dry-run")...).Stdout, "load-balancer")
+	if engine.Calls() != "" {
+		t.Fatalf("docker ran: %s", engine.Calls())
+	}
+}
+
 func TestBadOptions(t *testing.T) {
 	dir := t.TempDir()
 	for want, bad := range map[string]struct {

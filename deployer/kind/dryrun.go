@@ -1,0 +1,24 @@
+package kind
+
+import (
+	"fmt"
+
+	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
+	"sigs.k8s.io/kind/pkg/cluster/constants"
+)
+
+// Creates describes the cluster for a dry run, under the names that kind gives. It does not ask the engine.
+func (p *Provider) Creates() (all []string) {
+	seen := map[v1alpha4.NodeRole]int{}
+	for _, node := range p.config.Nodes {
+		name := fmt.Sprintf("%s-%s", p.config.Name, node.Role)
+		if seen[node.Role]++; seen[node.Role] > 1 {
+			name += fmt.Sprint(seen[node.Role])
+		}
+		all = append(all, fmt.Sprintf("container %s, from %s", name, node.Image))
+	}
+	if seen[v1alpha4.ControlPlaneRole] > 1 {
+		all = append(all, fmt.Sprintf("container %s-%s", p.config.Name, constants.ExternalLoadBalancerNodeRoleValue))
+	}
+	return append(all, "the engine's kind network, unless it exists; down leaves it")
+}
