@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -58,14 +59,9 @@ func (d *deployer) Init() error {
 
 func (d *deployer) Build() error { return errNoBuild }
 
-func (d *deployer) Up() error { return d.note(d.opened.Up(d.ctx)) }
+func (d *deployer) Up() error { return d.opened.Up(d.ctx) }
 
-func (d *deployer) note(err error) error {
-	if err != nil {
-		d.failures = append(d.failures, err)
-	}
-	return err
-}
+func (d *deployer) StepFailed(err error) { d.failures = append(d.failures, err) }
 
 func (d *deployer) IsUp() (bool, error) {
 	kubeconfig, err := d.Kubeconfig()
@@ -98,10 +94,7 @@ func (d *deployer) ForTests(ctx context.Context) (context.Context, []string) {
 	return ctx, slices.DeleteFunc(d.opened.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "KUBECONFIG=") })
 }
 
-func (d *deployer) PostTest(testErr error) error {
-	_ = d.note(testErr)
-	return nil
-}
+func (d *deployer) PostTest(error) error { return nil }
 
 func (d *deployer) DumpClusterLogs() error {
 	if d.opened != nil {
@@ -114,18 +107,15 @@ func (d *deployer) Down() error {
 	if d.opened == nil {
 		return nil
 	}
-	return d.note(d.opened.Down(d.ctx))
+	return d.opened.Down(d.ctx)
 }
 
 func (d *deployer) Finish() error {
 	if d.opened == nil {
 		return nil
 	}
-	if len(d.failures) == 0 {
-		_ = d.note(context.Cause(d.ctx))
-	}
 	d.events.Notef("proofs: %s", d.opened.Proofs())
-	return d.opened.Close(errors.Join(d.failures...))
+	return d.opened.Close(cmp.Or(errors.Join(d.failures...), context.Cause(d.ctx)))
 }
 
 func (d *deployer) Provider() string {

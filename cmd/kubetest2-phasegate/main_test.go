@@ -88,6 +88,39 @@ func TestUpTestAndDownInOneCall(t *testing.T) {
 	}
 }
 
+func TestAFailedHookFailsTheReport(t *testing.T) {
+	sh := newShell(t)
+	sh.Run(1, deployerProgram, "--up", "--down", "--until=control-plane", "--skip-suite", "--pre-test-cmd=false")
+	var report struct{ Status string }
+	testkit.Must(t, json.Unmarshal([]byte(sh.Read("_artifacts/report.json")), &report))
+	if report.Status != "failed" || !sh.Exists("_artifacts/cluster") {
+		t.Errorf("the status is %q, and the cluster's events must be saved", report.Status)
+	}
+}
+
+func TestARunThatNobodyNamedIsNotLostQuietly(t *testing.T) {
+	sh := newShell(t)
+	sh.Env = append(sh.Env, "PROW_JOB_ID=")
+	testkit.Contains(t, sh.Run(0, deployerProgram, "--down").Stderr, "no --run-id")
+	testkit.Contains(t, sh.Run(1, deployerProgram, "--up", "--provider=existing", "--kubeconfig=absent").Stderr, "--down --run-id=")
+	testkit.Lacks(t, sh.Run(0, deployerProgram, "--down", "--run-id=named").Stderr, "no --run-id")
+}
+
+func TestTheTesterKeepsAPlansStableFor(t *testing.T) {
+	sh := newShell(t)
+	sh.Write("plan.yaml", "apiVersion: phasegate/v1\nphases: [{name: soak, wait: [apiserver], stableFor: 1h}]\n")
+	sh.Run(1, deployerProgram, "--up", "--down", "--until=control-plane", "--skip-suite", "--test=phasegate", "--", "--plan=plan.yaml", "--timeout=3s")
+	testkit.Contains(t, testkit.ReadJUnit(t, sh.Dir, "_artifacts/junit_readiness.xml")["gates"], "failed: ")
+}
+
+func TestTheNextTesterGetsTheClusterThatWasProven(t *testing.T) {
+	sh := newShell(t)
+	sh.Run(0, deployerProgram, "--up", "--down", "--until=control-plane", "--skip-suite", "--run-id=one", "--test=script", "--",
+		`KUBECONFIG=other kubetest2-tester-phasegate --kubeconfig="$KUBECONFIG" --then=script -- 'echo "$KUBECONFIG" > given'`)
+	testkit.Contains(t, sh.Read("given"), "_rundir/one/kubeconfig")
+	testkit.Contains(t, sh.Run(1, "kubetest2-tester-phasegate", "--help", "--context=other", "--then=script").Stderr, "--context")
+}
+
 // fakeBoskos has one account, and refuses what the real one refuses.
 type fakeBoskos struct {
 	sync.Mutex

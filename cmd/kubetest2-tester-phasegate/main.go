@@ -38,6 +38,8 @@ type tester struct {
 	nextArgs            []string
 	// suiteIgnores is what the plan's phases ignore.
 	suiteIgnores []string
+	// stableFor is the longest that any of them asks for.
+	stableFor time.Duration
 }
 
 func parse(args []string) (*tester, error) {
@@ -63,6 +65,8 @@ func parse(args []string) (*tester, error) {
 		err = errors.New("--timeout must be above zero")
 	case t.next == "" && len(t.nextArgs) > 0:
 		err = errors.New("the arguments after -- need --then")
+	case t.next != "" && t.context != "":
+		err = errors.New("--context cannot be passed on to the tester of --then; give a --kubeconfig whose current context it is")
 	}
 	return t, err
 }

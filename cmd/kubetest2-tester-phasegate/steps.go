@@ -61,6 +61,7 @@ func (t *tester) gates(ctx context.Context) (wanted []gate.Check, err error) {
 				return nil, err
 			}
 			wanted, t.suiteIgnores = append(wanted, more...), append(t.suiteIgnores, step.Ignore...)
+			t.stableFor = max(t.stableFor, step.StableFor)
 		}
 	}
 	if t.IsEmpty() && !t.AllNamespaces && t.Namespace == "" && t.Selector == "" && t.Nodes == 0 {
@@ -90,7 +91,7 @@ func (t *tester) await(ctx context.Context, cluster gate.Cluster, wanted []gate.
 	ctx, cancel := context.WithTimeout(ctx, t.timeout)
 	defer cancel()
 	began := time.Now()
-	results, err := gate.Gate{Checks: wanted, Strict: t.strict, Progress: events.Waiting}.Wait(ctx, cluster)
+	results, err := gate.Gate{Checks: wanted, StableFor: t.stableFor, Strict: t.strict, Progress: events.Waiting}.Wait(ctx, cluster)
 	events.Emit(report.Event{Kind: report.GateDone, Results: results, Elapsed: time.Since(began), Err: err})
 	return err
 }
@@ -121,10 +122,12 @@ func (t *tester) handOver(ctx context.Context, cluster gate.Cluster, invariants 
 	if err != nil {
 		return err
 	}
+	next := job.Command{Argv: append([]string{program}, t.nextArgs...)}
+	if t.kubeconfig != "" {
+		next.Env = []string{"KUBECONFIG=" + t.kubeconfig} // or it would test a cluster that nothing has proven
+	}
 	began := time.Now()
-	lapses, err := gate.Gate{Checks: guarded}.Guard(ctx, cluster, func(ctx context.Context) error {
-		return job.Command{Argv: append([]string{program}, t.nextArgs...)}.Run(ctx, events)
-	})
+	lapses, err := gate.Gate{Checks: guarded}.Guard(ctx, cluster, func(ctx context.Context) error { return next.Run(ctx, events) })
 	var lapsed error
 	for _, lapse := range lapses {
 		events.Lapsed(lapse)

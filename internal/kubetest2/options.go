@@ -29,6 +29,8 @@ type Options struct {
 	TestTimeout             time.Duration
 
 	runDirParent string
+	// unnamed is set when RunID was made up, so that no earlier call can have had it.
+	unnamed bool
 }
 
 const defaultRunDirParent = "_rundir"
@@ -59,7 +61,10 @@ func (o *Options) Parse(flags *pflag.FlagSet, args []string) error {
 	if len(args) == 0 || slices.Contains(args, "-h") || slices.Contains(args, "--help") {
 		o.Help, err = true, nil // help beats a bad flag
 	}
-	o.RunID = cmp.Or(o.RunID, os.Getenv("PROW_JOB_ID"), string(uuid.NewUUID()))
+	o.RunID = cmp.Or(o.RunID, os.Getenv("PROW_JOB_ID"))
+	if o.unnamed = o.RunID == ""; o.unnamed {
+		o.RunID = string(uuid.NewUUID())
+	}
 	o.Artifacts = cmp.Or(o.Artifacts, absolute(cmp.Or(os.Getenv("ARTIFACTS"), "_artifacts")))
 	return err
 }

@@ -33,10 +33,12 @@ type Deployer interface {
 	Version() string
 }
 
-// Surroundings is a Deployer with more to give the tester than a kubeconfig.
+// Surroundings is a Deployer with more to give the tester than a kubeconfig, and a report of its own.
 type Surroundings interface {
 	// ForTests returns extra variables, and a context that also ends if the cluster stops being ours.
 	ForTests(context.Context) (context.Context, []string)
+	// StepFailed is told of each failure, the hooks' and panics included.
+	StepFailed(error)
 }
 
 // ProbeTester returns a tester's usage, and so shows that it is there and takes its arguments.
@@ -62,6 +64,9 @@ func Run(ctx context.Context, options *Options, deployer Deployer, events report
 	if err := r.startFiles(); err != nil {
 		return err
 	}
+	if options.Down && !options.Up && options.unnamed {
+		events.Warnf("there is no --run-id, so --down cannot find the cluster of an earlier call")
+	}
 	if r.quietStep("Init", deployer.Init) && (!options.Build || r.step("Build", deployer.Build)) {
 		if ctx.Err() == nil && (!options.Up || r.step("Up", deployer.Up)) {
 			r.test(ctx)
@@ -71,6 +76,8 @@ func Run(ctx context.Context, options *Options, deployer Deployer, events report
 		}
 		if options.Down {
 			r.step("Down", deployer.Down)
+		} else if options.Up {
+			events.Notef("what is up stays until --down --run-id=%s", text.ShellWord(options.RunID))
 		}
 	}
 	r.quietStep("Finish", deployer.Finish)
@@ -156,6 +163,9 @@ func (r *runner) do(name string, work func() error) record.Outcome {
 	if err != nil {
 		outcome.Status, outcome.Error = record.Failed, err.Error()
 		r.errs = append(r.errs, fmt.Errorf("%s: %w", name, err))
+		if surroundings, ok := r.deployer.(Surroundings); ok {
+			surroundings.StepFailed(err)
+		}
 	}
 	return outcome
 }
