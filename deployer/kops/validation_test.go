@@ -43,3 +43,19 @@ func TestEachScopeCountsOnlyItsOwnFailures(t *testing.T) {
 		}
 	}
 }
+
+func TestAGroupIsAwaitedOnlyForNodesThatWillCome(t *testing.T) {
+	for spec, want := range map[string]int{
+		`{"role":"Node","minSize":3}`:           3,
+		`{"role":"Node","minSize":0}`:           0,
+		`{"role":"Node"}`:                       1,
+		`{"role":"Node","manager":"Karpenter"}`: 0,
+		`{"role":"Bastion","minSize":1}`:        0,
+	} {
+		var group kopscli.InstanceGroup
+		testkit.Must(t, json.Unmarshal([]byte(`{"spec":`+spec+`}`), &group))
+		if got := group.LeastNodes(); got != want {
+			t.Errorf("%s is awaited for %d nodes, not %d", spec, got, want)
+		}
+	}
+}
