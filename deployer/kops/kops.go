@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/phasegate/phasegate/framework/checks"
@@ -25,6 +24,8 @@ import (
 const (
 	specPhase     = "spec"
 	validatePhase = "validate"
+	upgradePhase  = "upgrade-control-plane"
+	prunePhase    = "prune"
 )
 
 // bootTimeout covers cloud resources, machines and DNS records.
@@ -33,9 +34,7 @@ const bootTimeout = 20 * time.Minute
 // Provider is a phase.Provider.
 type Provider struct {
 	options Options
-
-	mu    sync.Mutex
-	state state
+	state   *files.State[state]
 }
 
 // New checks the options, and neither runs kops nor reaches a cloud.
@@ -47,14 +46,15 @@ func New(options Options) (_ *Provider, err error) {
 		return nil, err
 	}
 	p := &Provider{options: options}
-	if err := p.load(); err != nil {
+	if p.state, err = stateFormat.Open(p.path("state.json")); err != nil {
 		return nil, err
 	}
-	p.options.Run = cmp.Or(options.Run, p.state.Run, strings.ToLower(rand.Text()[:10]))
+	saved := p.state.Get()
+	p.options.Run = cmp.Or(options.Run, saved.Run, strings.ToLower(rand.Text()[:10]))
 	switch {
-	case p.state.Run != "" && p.state.Run != p.options.Run:
-		return nil, fmt.Errorf("%s holds the kops cluster of run %s; take it down first, with --run-id", options.Dir, p.state.Run)
-	case p.state.Created && p.state.Nodes != options.Nodes:
+	case saved.Run != "" && saved.Run != p.options.Run:
+		return nil, fmt.Errorf("%s holds the kops cluster of run %s; take it down first, with --run-id", options.Dir, saved.Run)
+	case saved.Created && saved.Nodes != options.Nodes:
 		return nil, fmt.Errorf("the kops cluster in %s was started with another --nodes; take it down first", options.Dir)
 	}
 	return p, nil
@@ -73,20 +73,30 @@ func (p *Provider) Phases() []phase.Phase {
 			Action: func(ctx context.Context, events report.Sink) error { return p.startControlPlane(ctx, events, first) },
 		},
 		{Name: phase.Nodes, Timeout: bootTimeout, Action: p.startNodes, Gate: gateOf(p.groupsAreFull())},
-		{Name: validatePhase, Timeout: bootTimeout, Gate: gateOf(p.validation(wholeCluster))},
+		{Name: validatePhase, Timeout: bootTimeout, Gate: gateOf(p.validations(wholeCluster, p.options.settled()))},
 	}
 	if p.options.UpgradeTo != "" {
 		phases = append(phases, p.upgradePhases()...)
 	}
 	for i := range phases {
-		if phases[i].Timeout = cmp.Or(p.options.Timeout, phases[i].Timeout); phases[i].Name == validatePhase {
-			phases[i].Timeout = cmp.Or(p.options.ValidationWait, phases[i].Timeout)
-		}
+		phases[i].Timeout = p.limitOf(phases[i])
 		if i > 0 {
 			phases[i].Needs = []string{phases[i-1].Name}
 		}
 	}
 	return phases
+}
+
+// limitOf leaves room for the passes in a row, so that a short limit cannot fail a sound cluster.
+func (p *Provider) limitOf(step phase.Phase) time.Duration {
+	limit := cmp.Or(p.options.Timeout, step.Timeout)
+	switch step.Name {
+	case validatePhase:
+		return cmp.Or(p.options.ValidationWait, limit) + p.options.settled().length()
+	case prunePhase:
+		return limit + p.options.settled().length()
+	}
+	return limit
 }
 
 // gateOf always has our own apiserver check: kops validates with a credential of its own, which proves nothing about the kubeconfig.
@@ -95,6 +105,9 @@ func gateOf(more ...gate.Check) gate.Gate {
 }
 
 func (p *Provider) startControlPlane(ctx context.Context, events report.Sink, expected scope) error {
+	if err := p.checkMark(ctx); err != nil {
+		return err
+	}
 	if err := p.update(ctx, events, kopscli.ControlPlaneRoles); err != nil {
 		return err
 	}
@@ -111,11 +124,11 @@ func (p *Provider) startControlPlane(ctx context.Context, events report.Sink, ex
 
 func (p *Provider) startNodes(ctx context.Context, events report.Sink) error {
 	// They are read only now, since the user may have edited them between phases.
-	groups, err := p.kops().InstanceGroups(ctx, p.saved().Name)
+	groups, err := p.kops().InstanceGroups(ctx, p.state.Get().Name)
 	if err != nil {
 		return err
 	}
-	if err := p.record(func(s *state) { s.Groups = groups }); err != nil {
+	if err := p.state.Update(func(s *state) { s.Groups = groups }); err != nil {
 		return err
 	}
 	return p.update(ctx, events)
@@ -137,23 +150,20 @@ func (p *Provider) exportKubeconfig(ctx context.Context) error {
 	return os.Rename(fresh, p.Kubeconfig())
 }
 
-// await is a gate within an action.
+// await is a gate within an action. The runner reports its failure.
 func (p *Provider) await(ctx context.Context, events report.Sink, wanted ...gate.Check) error {
 	cluster, err := gate.LoadCluster(p.Kubeconfig(), "")
 	if err != nil {
 		return err
 	}
 	defer events.Waiting(nil)
-	results, err := gate.Gate{Checks: wanted, Progress: events.Waiting}.Wait(ctx, cluster)
-	if err != nil {
-		events.Emit(report.Event{Kind: report.GateDone, Results: results, Err: err})
-	}
+	_, err = gate.Gate{Checks: wanted, Progress: events.Waiting}.Wait(ctx, cluster)
 	return err
 }
 
 // Attach reports whether the cluster of an earlier command is still in its store, and renews its credential.
 func (p *Provider) Attach(ctx context.Context) (bool, error) {
-	saved := p.saved()
+	saved := p.state.Get()
 	if !saved.Created {
 		return saved.Run != "", nil
 	}
@@ -175,7 +185,7 @@ func (p *Provider) Kubeconfig() string { return filepath.Join(p.options.Dir, "ku
 
 // Environ lets users' commands and testers run the same kops on the same cluster.
 func (p *Provider) Environ() []string {
-	saved := p.saved()
+	saved := p.state.Get()
 	variables := append(p.kops().Env, "PATH="+filepath.Dir(p.program())+string(os.PathListSeparator)+p.options.getenv("PATH"))
 	for _, variable := range [][2]string{
 		{kopscli.StoreVariable, saved.Store}, {"KOPS_CLUSTER_NAME", saved.Name}, {"CLUSTER_NAME", saved.Name},
@@ -189,11 +199,11 @@ func (p *Provider) Environ() []string {
 }
 
 func (p *Provider) kops() kopscli.CLI {
-	saved, env := p.saved(), p.options.variables()
+	saved, env := p.state.Get(), p.options.variables()
 	if saved.BaseURL != "" {
 		env = append(env, "KOPS_BASE_URL="+saved.BaseURL)
 	}
 	return kopscli.CLI{Program: p.program(), Store: saved.Store, Kubeconfig: p.Kubeconfig(), Env: env, Log: p.log()}
 }
 
-func (p *Provider) nameFlag() string { return "--name=" + p.saved().Name }
+func (p *Provider) nameFlag() string { return "--name=" + p.state.Get().Name }

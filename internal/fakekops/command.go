@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/phasegate/phasegate/internal/fakeprogram"
 )
@@ -48,7 +49,6 @@ var commands = map[string]func(*command) func(context.Context) error{
 
 func (c *Cloud) answer(ctx context.Context, call fakeprogram.Call) fakeprogram.Result {
 	c.mu.Lock()
-	c.calls = append(c.calls, strings.Join(call.Args, " "))
 	run := &command{Cloud: c, Call: call, flags: pflag.NewFlagSet("kops", pflag.ContinueOnError), version: version.MustParseSemantic(c.version)}
 	c.mu.Unlock()
 	code := 0
@@ -79,6 +79,9 @@ func (c *command) run(ctx context.Context) error {
 		return errors.New("cannot specify cluster via --name and positional argument")
 	}
 	c.at.name = cmp.Or(c.at.name, c.flags.Arg(0))
+	if config, err := clientcmd.LoadFromFile(c.kubeconfigPath()); err == nil && verb != "get clusters" && verb != "delete cluster" {
+		c.at.name = cmp.Or(c.at.name, config.CurrentContext)
+	}
 	if verb == "version" || strings.HasPrefix(verb, "fake") {
 		return act(ctx)
 	}
