@@ -1,4 +1,4 @@
-// Command fake-aws runs a command against a fake AWS account. hack/fake-aws builds and runs it.
+// Command fakeaws is the program behind hack/fake-aws.
 package main
 
 import (
