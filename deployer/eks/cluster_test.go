@@ -61,15 +61,15 @@ func TestAddonsAreAwaitedAfterTheNodes(t *testing.T) {
 	account := newAccount(t, fakeaws.Config{Programs: testkit.Programs(t), Behaviour: fakeaws.Awkward})
 	before := account.List()
 	r := newRun(t, account, Options{Nodes: 2, Addons: []string{"vpc-cni:latest", "coredns:default", webhookAddon}})
-	testkit.Must(t, r.up(CreateAddons))
+	testkit.Must(t, r.up(createAddonsPhase))
 	if made := account.List(); !slices.Contains(made, "add-on vpc-cni") || slices.Contains(made, "add-on coredns") {
 		t.Errorf("before the nodes there is %v", made)
 	}
 
 	t.Log("waiting before the nodes fails, and takes neither ACTIVE nor 0 of 0 for ready")
-	r.staysShut(r.alone(WaitAddons),
+	r.staysShut(r.alone(waitAddonsPhase),
 		"addon/coredns pending: DEGRADED; InsufficientNumberOfReplicas", "aws-node pending: 0 of 0 pods, because there is no ready node")
-	early := r.alone(WaitAddons)
+	early := r.alone(waitAddonsPhase)
 	early[0].Timeout = 3 * time.Second
 	fails(t, phase.Runner{Provider: r.provider(), Phases: early}.Run(testkit.Context(t), ""), "timed out", "addon/coredns")
 
@@ -87,7 +87,7 @@ func TestAddonsAreAwaitedAfterTheNodes(t *testing.T) {
 			[]byte(`{"metadata":{"annotations":{"phasegate/fault":`+fault+`}}}`), metav1.PatchOptions{}))
 	}
 	setFault(`"closed"`)
-	r.staysShut(r.alone(WaitAddons), "mpod.addons.example.test pending")
+	r.staysShut(r.alone(waitAddonsPhase), "mpod.addons.example.test pending")
 	setFault("null")
 
 	t.Log("a static cluster is proven and left alone")

@@ -78,11 +78,11 @@ func TestTheJanitorDeletesOnlyExpiredRunsAndOnlyWhenTold(t *testing.T) {
 	strangersNetwork(t, account, []string{"a"}, "Name", "phasegate-old")
 	live := newRun(t, account, Options{Run: "live", Nodes: 1}).mustAct().settled(account)
 	faraway := newRun(t, account, Options{Run: "faraway", Region: "eu-west-1", TTL: time.Nanosecond})
-	testkit.Must(t, faraway.act(testkit.Context(t), Roles))
+	testkit.Must(t, faraway.act(testkit.Context(t), rolesPhase))
 	before, shell := account.List(), newShell(t, account)
 
 	newRun(t, account, Options{Run: "old", Owner: "ci", Nodes: 1, TTL: time.Nanosecond}).mustAct().settled(account)
-	testkit.Must(t, newRun(t, account, Options{Run: "half", UnmanagedNodes: true, TTL: time.Nanosecond}).act(testkit.Context(t), Roles))
+	testkit.Must(t, newRun(t, account, Options{Run: "half", UnmanagedNodes: true, TTL: time.Nanosecond}).act(testkit.Context(t), rolesPhase))
 	all := account.List()
 	listed := shell.Run(0, "phasegate", "janitor").Stdout
 	testkit.Contains(t, listed, "run old of ci", "cluster phasegate-old", "node group phasegate-old-nodes", "instance profile phasegate-half-nodes", "2 runs found")

@@ -187,7 +187,7 @@ func TestDownGoesOnPastAnErrorAndNamesWhatIsLeft(t *testing.T) {
 func TestDownNamesAStrangerInOurVPC(t *testing.T) {
 	account := newAccount(t, fakeaws.Config{})
 	r := newRun(t, account, Options{})
-	testkit.Must(t, r.act(testkit.Context(t), Network))
+	testkit.Must(t, r.act(testkit.Context(t), networkPhase))
 	_, subnets := r.network(account)
 	theirs := got(account.EC2.CreateNetworkInterface(t.Context(), &ec2.CreateNetworkInterfaceInput{SubnetId: &subnets[0], Description: aws.String("a database")})).NetworkInterface.NetworkInterfaceId
 	impatient := r.provider()
@@ -206,7 +206,7 @@ func TestDownNeverTakesTheWrongAccountForAnEmptyOne(t *testing.T) {
 	testkit.Must(t, r.down()) // now the journal shows that nothing was made
 	allow()
 
-	testkit.Must(t, r.act(testkit.Context(t), Roles))
+	testkit.Must(t, r.act(testkit.Context(t), rolesPhase))
 	move := func(id string) { testkit.Must(t, r.provider().journal.update(func(r *record) { r.Account = id })) }
 	move("999999999999")
 	fails(t, r.down(), "is in us-west-2 of account 999999999999")
@@ -216,7 +216,7 @@ func TestDownNeverTakesTheWrongAccountForAnEmptyOne(t *testing.T) {
 
 func TestAttachNoticesThatAJanitorHasBeen(t *testing.T) {
 	account := newAccount(t, fakeaws.Config{})
-	for _, until := range []string{Network, ""} {
+	for _, until := range []string{networkPhase, ""} {
 		r := newRun(t, account, Options{Nodes: 1})
 		testkit.Must(t, r.act(testkit.Context(t), until))
 		if !got(r.provider().Attach(t.Context())) {

@@ -25,11 +25,11 @@ import (
 
 // The phases besides phase.ControlPlane and phase.Nodes.
 const (
-	ResolveAddons = "resolve-addons"
-	Network       = "network"
-	Roles         = "roles"
-	CreateAddons  = "create-addons"
-	WaitAddons    = "wait-addons"
+	resolvePhase      = "resolve-addons"
+	networkPhase      = "network"
+	rolesPhase        = "roles"
+	createAddonsPhase = "create-addons"
+	waitAddonsPhase   = "wait-addons"
 )
 
 // Provider is a phase.Provider.
@@ -129,20 +129,20 @@ func (p *Provider) Phases() []phase.Phase {
 		nodes.Checks = append(nodes.Checks, p.nodeGroupCheck())
 	}
 	return []phase.Phase{
-		{Name: ResolveAddons, Action: p.resolveAction, Timeout: o.Timeout, Digest: strings.Join(o.Addons, ",")},
-		{Name: Network, Needs: []string{ResolveAddons}, Action: p.action(createNetwork), Timeout: o.Timeout},
-		{Name: Roles, Needs: []string{ResolveAddons}, Action: p.action(createRoles), Timeout: o.Timeout},
+		{Name: resolvePhase, Action: p.resolveAction, Timeout: o.Timeout, Digest: strings.Join(o.Addons, ",")},
+		{Name: networkPhase, Needs: []string{resolvePhase}, Action: p.action(createNetwork), Timeout: o.Timeout},
+		{Name: rolesPhase, Needs: []string{resolvePhase}, Action: p.action(createRoles), Timeout: o.Timeout},
 		{
-			Name: phase.ControlPlane, Needs: []string{Network, Roles}, Action: p.action(createCluster),
+			Name: phase.ControlPlane, Needs: []string{networkPhase, rolesPhase}, Action: p.action(createCluster),
 			Gate: gate.Gate{Checks: []gate.Check{checks.APIServer()}}, Timeout: cmp.Or(o.ClusterTimeout, o.Timeout, 30*time.Minute),
 		},
-		{Name: CreateAddons, Needs: []string{phase.ControlPlane}, Action: p.action(createAddons(beforeNodes)), Timeout: cmp.Or(o.Timeout, 15*time.Minute)},
+		{Name: createAddonsPhase, Needs: []string{phase.ControlPlane}, Action: p.action(createAddons(beforeNodes)), Timeout: cmp.Or(o.Timeout, 15*time.Minute)},
 		{
-			Name: phase.Nodes, Needs: []string{CreateAddons}, Action: addNodes, Gate: nodes,
+			Name: phase.Nodes, Needs: []string{createAddonsPhase}, Action: addNodes, Gate: nodes,
 			Timeout: cmp.Or(o.NodeTimeout, o.Timeout, 25*time.Minute), Digest: strconv.Itoa(o.Nodes),
 		},
 		{
-			Name: WaitAddons, Needs: []string{phase.Nodes}, Action: p.action(createAddons(afterNodes)),
+			Name: waitAddonsPhase, Needs: []string{phase.Nodes}, Action: p.action(createAddons(afterNodes)),
 			Gate: gate.Gate{Checks: p.addonChecks()}, Timeout: cmp.Or(o.Timeout, 20*time.Minute),
 		},
 	}

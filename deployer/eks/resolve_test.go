@@ -63,7 +63,7 @@ func TestResolving(t *testing.T) {
 		KubernetesVersion: "v1.34.2", UnmanagedNodes: true,
 		Addons: []string{"vpc-cni:default", "coredns", "kube-proxy:v1.34.0-eksbuild.2", "vpc-cni:latest"},
 	})
-	testkit.Must(t, r.act(testkit.Context(t), ResolveAddons))
+	testkit.Must(t, r.act(testkit.Context(t), resolvePhase))
 	resolved := r.provider().journal.read()
 	// The latest is on the second page, and sorts before eksbuild.9 and v1.9.3 as text.
 	if want := []addon{{"coredns", "v1.12.3-eksbuild.1"}, {"kube-proxy", "v1.34.0-eksbuild.2"}, {"vpc-cni", "v1.20.1-eksbuild.10"}}; !slices.Equal(resolved.Addons, want) {
@@ -74,7 +74,7 @@ func TestResolving(t *testing.T) {
 	}
 
 	arm := newRun(t, account, Options{UnmanagedNodes: true, AMI: "ami-0000000000000a003"})
-	testkit.Must(t, arm.act(testkit.Context(t), ResolveAddons))
+	testkit.Must(t, arm.act(testkit.Context(t), resolvePhase))
 	if chosen := arm.provider().journal.read().InstanceTypes; !slices.Contains(chosen, "m6g.large") {
 		t.Errorf("an ARM image got %v", chosen)
 	}
