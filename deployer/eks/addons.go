@@ -51,7 +51,7 @@ func (s *session) createAddon(ctx context.Context, a addon) error {
 		case found == nil:
 			return "", err
 		case found.Status == types.AddonStatusCreateFailed:
-			err = eksaccount.UnlessGone(errorOf(s.EKS.DeleteAddon(ctx, &awseks.DeleteAddonInput{ClusterName: &s.name, AddonName: &a.Name})))
+			err = eksaccount.UnlessGone(eksaccount.ErrorOf(s.EKS.DeleteAddon(ctx, &awseks.DeleteAddonInput{ClusterName: &s.name, AddonName: &a.Name})))
 		case found.Status != types.AddonStatusDeleting:
 			return "", nil
 		}
@@ -70,7 +70,7 @@ func (s *session) createAddon(ctx context.Context, a addon) error {
 		},
 		create: func(ctx context.Context) (string, error) {
 			// EKS has installed its own vpc-cni, kube-proxy and coredns, which would conflict.
-			return a.String(), errorOf(s.EKS.CreateAddon(ctx, &awseks.CreateAddonInput{
+			return a.String(), eksaccount.ErrorOf(s.EKS.CreateAddon(ctx, &awseks.CreateAddonInput{
 				ClusterName: &s.name, AddonName: &a.Name, AddonVersion: &a.Version, ResolveConflicts: types.ResolveConflictsOverwrite, Tags: s.tags(),
 			}))
 		},

@@ -47,7 +47,7 @@ func (s *session) findCluster(ctx context.Context) (string, error) {
 
 func (s *session) requestCluster(ctx context.Context) (string, error) {
 	r := s.journal.read()
-	return s.name, errorOf(s.EKS.CreateCluster(ctx, &awseks.CreateClusterInput{
+	return s.name, eksaccount.ErrorOf(s.EKS.CreateCluster(ctx, &awseks.CreateClusterInput{
 		Name: &s.name, Version: &r.Version, RoleArn: &r.ClusterRole, Tags: r.Tags,
 		// The private endpoint is for nodes in existing subnets with no way out.
 		ResourcesVpcConfig: &types.VpcConfigRequest{SubnetIds: r.Subnets, EndpointPublicAccess: aws.Bool(true), EndpointPrivateAccess: aws.Bool(true)},

@@ -93,9 +93,6 @@ func (s *session) claim(id *string, tags eksaccount.Tags) (string, error) {
 
 func (s *session) tags() eksaccount.Tags { return s.journal.read().Tags }
 
-// errorOf drops a call's reply.
-func errorOf[T any](_ *T, err error) error { return err }
-
 // unless drops an error that says that the work is already done.
 func unless(err error, codes ...string) error {
 	if eksaccount.HasCode(err, codes...) {

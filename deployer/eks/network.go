@@ -64,7 +64,7 @@ func (s *session) createVPC(ctx context.Context) (string, error) {
 	}
 	// DNS resolution is on from the start, and nodes need names too.
 	return id, s.adjust(ctx, "DNS in "+id, func() error {
-		return errorOf(s.EC2.ModifyVpcAttribute(ctx, &ec2.ModifyVpcAttributeInput{VpcId: &id, EnableDnsHostnames: enabled}))
+		return eksaccount.ErrorOf(s.EC2.ModifyVpcAttribute(ctx, &ec2.ModifyVpcAttributeInput{VpcId: &id, EnableDnsHostnames: enabled}))
 	})
 }
 
@@ -93,7 +93,7 @@ func (s *session) routeToInternet(ctx context.Context, vpc string) error {
 		return err
 	}
 	if err := s.adjust(ctx, "attaching "+gateway, func() error {
-		return unless(errorOf(s.EC2.AttachInternetGateway(ctx, &ec2.AttachInternetGatewayInput{InternetGatewayId: &gateway, VpcId: &vpc})), "Resource.AlreadyAssociated")
+		return unless(eksaccount.ErrorOf(s.EC2.AttachInternetGateway(ctx, &ec2.AttachInternetGatewayInput{InternetGatewayId: &gateway, VpcId: &vpc})), "Resource.AlreadyAssociated")
 	}); err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (s *session) routeToInternet(ctx context.Context, vpc string) error {
 		return err
 	}
 	return s.adjust(ctx, "the route to "+gateway, func() error {
-		return unless(errorOf(s.EC2.CreateRoute(ctx, &ec2.CreateRouteInput{RouteTableId: table, DestinationCidrBlock: aws.String("0.0.0.0/0"), GatewayId: &gateway})), "RouteAlreadyExists")
+		return unless(eksaccount.ErrorOf(s.EC2.CreateRoute(ctx, &ec2.CreateRouteInput{RouteTableId: table, DestinationCidrBlock: aws.String("0.0.0.0/0"), GatewayId: &gateway})), "RouteAlreadyExists")
 	})
 }
 
@@ -143,6 +143,6 @@ func (s *session) createSubnet(ctx context.Context, vpc, zone, block string) (st
 		return "", err
 	}
 	return id, s.adjust(ctx, "public addresses in "+id, func() error {
-		return errorOf(s.EC2.ModifySubnetAttribute(ctx, &ec2.ModifySubnetAttributeInput{SubnetId: &id, MapPublicIpOnLaunch: enabled}))
+		return eksaccount.ErrorOf(s.EC2.ModifySubnetAttribute(ctx, &ec2.ModifySubnetAttributeInput{SubnetId: &id, MapPublicIpOnLaunch: enabled}))
 	})
 }

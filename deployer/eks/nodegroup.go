@@ -21,7 +21,7 @@ func createNodeGroup(ctx context.Context, s *session) error {
 		case group == nil:
 			return "", err
 		case group.Status == types.NodegroupStatusCreateFailed:
-			return "a failed one is being deleted", eksaccount.UnlessGone(errorOf(s.EKS.DeleteNodegroup(ctx, &awseks.DeleteNodegroupInput{ClusterName: &s.name, NodegroupName: &name})))
+			return "a failed one is being deleted", eksaccount.UnlessGone(eksaccount.ErrorOf(s.EKS.DeleteNodegroup(ctx, &awseks.DeleteNodegroupInput{ClusterName: &s.name, NodegroupName: &name})))
 		case group.Status == types.NodegroupStatusDeleting:
 			return "a failed one is being deleted", nil
 		case group.ScalingConfig != nil && aws.ToInt32(group.ScalingConfig.DesiredSize) == *size:
@@ -29,7 +29,7 @@ func createNodeGroup(ctx context.Context, s *session) error {
 		case group.Status == types.NodegroupStatusCreating, group.Status == types.NodegroupStatusUpdating:
 			return "it cannot be resized while it is " + string(group.Status), nil
 		}
-		return "", errorOf(s.EKS.UpdateNodegroupConfig(ctx, &awseks.UpdateNodegroupConfigInput{ClusterName: &s.name, NodegroupName: &name, ScalingConfig: scaling}))
+		return "", eksaccount.ErrorOf(s.EKS.UpdateNodegroupConfig(ctx, &awseks.UpdateNodegroupConfigInput{ClusterName: &s.name, NodegroupName: &name, ScalingConfig: scaling}))
 	}); err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func createNodeGroup(ctx context.Context, s *session) error {
 			return name, nil
 		},
 		create: func(ctx context.Context) (string, error) {
-			return name, errorOf(s.EKS.CreateNodegroup(ctx, &awseks.CreateNodegroupInput{
+			return name, eksaccount.ErrorOf(s.EKS.CreateNodegroup(ctx, &awseks.CreateNodegroupInput{
 				ClusterName: &s.name, NodegroupName: &name, NodeRole: &r.NodeRole, Subnets: r.Subnets, Tags: r.Tags,
 				ScalingConfig: scaling, AmiType: s.amiType(), InstanceTypes: r.InstanceTypes, DiskSize: aws.Int32(diskGiB),
 			}))

@@ -98,7 +98,7 @@ func (s *session) createRole(ctx context.Context, r role) (string, error) {
 		if err == nil {
 			policy := fmt.Sprintf("arn:%s:iam::aws:policy/%s", s.Caller.Partition, name)
 			err = s.adjust(ctx, "attaching "+name, func() error {
-				return errorOf(s.IAM.AttachRolePolicy(ctx, &iam.AttachRolePolicyInput{RoleName: &r.name, PolicyArn: &policy}))
+				return eksaccount.ErrorOf(s.IAM.AttachRolePolicy(ctx, &iam.AttachRolePolicyInput{RoleName: &r.name, PolicyArn: &policy}))
 			})
 		}
 	}
@@ -117,13 +117,13 @@ func (s *session) createInstanceProfile(ctx context.Context, role string) error 
 			return s.claim(&name, eksaccount.FromIAM(found.Tags))
 		},
 		create: func(ctx context.Context) (string, error) {
-			return name, errorOf(s.IAM.CreateInstanceProfile(ctx, &iam.CreateInstanceProfileInput{InstanceProfileName: &name, Tags: s.tags().ForIAM()}))
+			return name, eksaccount.ErrorOf(s.IAM.CreateInstanceProfile(ctx, &iam.CreateInstanceProfileInput{InstanceProfileName: &name, Tags: s.tags().ForIAM()}))
 		},
 	}); err != nil {
 		return err
 	}
 	return s.adjust(ctx, "the role of instance profile "+name, func() error {
 		// A profile holds one role, so the limit is met when an earlier attempt has added it.
-		return unless(errorOf(s.IAM.AddRoleToInstanceProfile(ctx, &iam.AddRoleToInstanceProfileInput{InstanceProfileName: &name, RoleName: &role})), "LimitExceeded")
+		return unless(eksaccount.ErrorOf(s.IAM.AddRoleToInstanceProfile(ctx, &iam.AddRoleToInstanceProfileInput{InstanceProfileName: &name, RoleName: &role})), "LimitExceeded")
 	})
 }

@@ -69,7 +69,7 @@ func createScalingGroup(ctx context.Context, s *session) error {
 			return s.claim(&name, eksaccount.FromAutoScaling(groups[0].Tags))
 		},
 		create: func(ctx context.Context) (string, error) {
-			return name, errorOf(s.AutoScaling.CreateAutoScalingGroup(ctx, &autoscaling.CreateAutoScalingGroupInput{
+			return name, eksaccount.ErrorOf(s.AutoScaling.CreateAutoScalingGroup(ctx, &autoscaling.CreateAutoScalingGroupInput{
 				AutoScalingGroupName: &name, MinSize: size, MaxSize: size, DesiredCapacity: size, VPCZoneIdentifier: aws.String(strings.Join(r.Subnets, ",")),
 				MixedInstancesPolicy: &scalingtypes.MixedInstancesPolicy{LaunchTemplate: launch},
 				Tags:                 r.Tags.With("Name", name).With("kubernetes.io/cluster/"+s.name, "owned").ForAutoScaling(),
@@ -78,7 +78,7 @@ func createScalingGroup(ctx context.Context, s *session) error {
 	}); err != nil || !resize {
 		return err
 	}
-	return errorOf(s.AutoScaling.UpdateAutoScalingGroup(ctx, &autoscaling.UpdateAutoScalingGroupInput{AutoScalingGroupName: &name, MinSize: size, MaxSize: size, DesiredCapacity: size}))
+	return eksaccount.ErrorOf(s.AutoScaling.UpdateAutoScalingGroup(ctx, &autoscaling.UpdateAutoScalingGroupInput{AutoScalingGroupName: &name, MinSize: size, MaxSize: size, DesiredCapacity: size}))
 }
 
 func (s *session) createLaunchTemplate(ctx context.Context, r record, name string) (string, error) {

@@ -19,14 +19,6 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// UnlessGone drops an error that says that there is no such thing.
-func UnlessGone(err error) error {
-	if IsNotFound(err) {
-		return nil
-	}
-	return err
-}
-
 // Cluster is nil if there is none of that name.
 func (a *Account) Cluster(ctx context.Context, name string) (*ekstypes.Cluster, error) {
 	out, err := a.EKS.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &name})
@@ -94,22 +86,37 @@ func (a *Account) ScalingGroups(ctx context.Context, names ...string) ([]scaling
 }
 
 // owned checks the tags again, because a filter's value is a pattern.
-func owned[T any](a *Account, run string, found []T, tags func(T) []ec2types.Tag) []T {
-	return slices.DeleteFunc(found, func(item T) bool { return !a.Owns(run, FromEC2(tags(item))) })
+func owned[T any](a *Account, run string, found []T, identify func(T) (*string, []ec2types.Tag)) []T {
+	return slices.DeleteFunc(found, func(item T) bool {
+		_, tags := identify(item)
+		return !a.Owns(run, FromEC2(tags))
+	})
+}
+
+func identifyVPC(v ec2types.Vpc) (*string, []ec2types.Tag) { return v.VpcId, v.Tags }
+
+func identifySubnet(s ec2types.Subnet) (*string, []ec2types.Tag) { return s.SubnetId, s.Tags }
+
+func identifyGateway(g ec2types.InternetGateway) (*string, []ec2types.Tag) {
+	return g.InternetGatewayId, g.Tags
+}
+
+func identifyTemplate(t ec2types.LaunchTemplate) (*string, []ec2types.Tag) {
+	return t.LaunchTemplateId, t.Tags
 }
 
 // VPCs are those of a run, or with an empty run of any.
 func (a *Account) VPCs(ctx context.Context, run string) ([]ec2types.Vpc, error) {
 	found, err := All(ctx, ec2.NewDescribeVpcsPaginator(a.EC2, &ec2.DescribeVpcsInput{Filters: runFilter(run)}),
 		func(page *ec2.DescribeVpcsOutput) []ec2types.Vpc { return page.Vpcs })
-	return owned(a, run, found, func(v ec2types.Vpc) []ec2types.Tag { return v.Tags }), err
+	return owned(a, run, found, identifyVPC), err
 }
 
 // Subnets is as VPCs.
 func (a *Account) Subnets(ctx context.Context, run string) ([]ec2types.Subnet, error) {
 	found, err := All(ctx, ec2.NewDescribeSubnetsPaginator(a.EC2, &ec2.DescribeSubnetsInput{Filters: runFilter(run)}),
 		func(page *ec2.DescribeSubnetsOutput) []ec2types.Subnet { return page.Subnets })
-	return owned(a, run, found, func(s ec2types.Subnet) []ec2types.Tag { return s.Tags }), err
+	return owned(a, run, found, identifySubnet), err
 }
 
 // Gateways is as VPCs.
@@ -118,14 +125,13 @@ func (a *Account) Gateways(ctx context.Context, run string) ([]ec2types.Internet
 		func(page *ec2.DescribeInternetGatewaysOutput) []ec2types.InternetGateway {
 			return page.InternetGateways
 		})
-	return owned(a, run, found, func(g ec2types.InternetGateway) []ec2types.Tag { return g.Tags }), err
+	return owned(a, run, found, identifyGateway), err
 }
 
-// LaunchTemplates is as VPCs.
-func (a *Account) LaunchTemplates(ctx context.Context, run string) ([]ec2types.LaunchTemplate, error) {
+func (a *Account) templatesOf(ctx context.Context, run string) ([]ec2types.LaunchTemplate, error) {
 	found, err := All(ctx, ec2.NewDescribeLaunchTemplatesPaginator(a.EC2, &ec2.DescribeLaunchTemplatesInput{Filters: runFilter(run)}),
 		func(page *ec2.DescribeLaunchTemplatesOutput) []ec2types.LaunchTemplate { return page.LaunchTemplates })
-	return owned(a, run, found, func(t ec2types.LaunchTemplate) []ec2types.Tag { return t.Tags }), err
+	return owned(a, run, found, identifyTemplate), err
 }
 
 func issue(code string, message *string, resources []string) string {

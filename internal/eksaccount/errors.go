@@ -27,13 +27,24 @@ func containsAny(text string, parts ...string) bool {
 	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }
 
-// IsNotFound covers each service's way to say that there is no such thing.
-func IsNotFound(err error) bool {
+// isNotFound covers each service's way to say that there is no such thing.
+func isNotFound(err error) bool {
 	code, message := codeOf(err)
 	return strings.Contains(code, "NotFound") || code == "NoSuchEntity" ||
 		code == "ClientException" && strings.Contains(message, "No cluster found") ||
 		code == "ValidationError" && strings.Contains(message, "not found")
 }
+
+// UnlessGone drops an error that says that there is no such thing.
+func UnlessGone(err error) error {
+	if isNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// ErrorOf drops a call's reply.
+func ErrorOf[T any](_ *T, err error) error { return err }
 
 // IsTaken reports that a name is in use, perhaps by an earlier attempt of ours.
 func IsTaken(err error) bool {

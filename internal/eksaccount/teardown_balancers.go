@@ -80,7 +80,7 @@ func (f *footprint) loadBalancers(ctx context.Context) ([]resource, error) {
 		vpcs[aws.ToString(balancer.LoadBalancerArn)] = balancer.VpcId
 	}
 	found, tagsErr := f.madeByClusterAmong(ctx, vpcs, f.v2Tags, func(ctx context.Context, arn string) error {
-		return errorOf(f.elbv2.DeleteLoadBalancer(ctx, &elbv2.DeleteLoadBalancerInput{LoadBalancerArn: &arn}))
+		return ErrorOf(f.elbv2.DeleteLoadBalancer(ctx, &elbv2.DeleteLoadBalancerInput{LoadBalancerArn: &arn}))
 	})
 	return append(classic, found...), errors.Join(classicErr, err, tagsErr)
 }
@@ -98,7 +98,7 @@ func (f *footprint) classicBalancers(ctx context.Context) ([]resource, error) {
 		vpcs[aws.ToString(balancer.LoadBalancerName)] = balancer.VPCId
 	}
 	return f.madeByClusterAmong(ctx, vpcs, f.classicTags, func(ctx context.Context, name string) error {
-		return errorOf(f.elb.DeleteLoadBalancer(ctx, &elb.DeleteLoadBalancerInput{LoadBalancerName: &name}))
+		return ErrorOf(f.elb.DeleteLoadBalancer(ctx, &elb.DeleteLoadBalancerInput{LoadBalancerName: &name}))
 	})
 }
 
@@ -113,7 +113,7 @@ func (f *footprint) targetGroups(ctx context.Context) ([]resource, error) {
 		vpcs[aws.ToString(group.TargetGroupArn)] = group.VpcId
 	}
 	return f.madeByClusterAmong(ctx, vpcs, f.v2Tags, func(ctx context.Context, arn string) error {
-		return errorOf(f.elbv2.DeleteTargetGroup(ctx, &elbv2.DeleteTargetGroupInput{TargetGroupArn: &arn}))
+		return ErrorOf(f.elbv2.DeleteTargetGroup(ctx, &elbv2.DeleteTargetGroupInput{TargetGroupArn: &arn}))
 	})
 }
 

@@ -15,9 +15,6 @@ import (
 	"github.com/phasegate/phasegate/internal/text"
 )
 
-// errorOf drops a call's reply.
-func errorOf[T any](_ *T, err error) error { return err }
-
 func (f *footprint) clusters(ctx context.Context) (found []resource, err error) {
 	names := []string{Name(f.run)}
 	if f.run == "" {
@@ -34,7 +31,7 @@ func (f *footprint) clusters(ctx context.Context) (found []resource, err error) 
 		r := resource{id: name, tags: cluster.Tags, state: ClusterState(cluster)}
 		if cluster.Status != ekstypes.ClusterStatusDeleting {
 			r.remove = func(ctx context.Context) error {
-				return errorOf(f.EKS.DeleteCluster(ctx, &eks.DeleteClusterInput{Name: &name}))
+				return ErrorOf(f.EKS.DeleteCluster(ctx, &eks.DeleteClusterInput{Name: &name}))
 			}
 		}
 		found = append(found, r)
@@ -59,7 +56,7 @@ func (f *footprint) nodeGroups(ctx context.Context) (found []resource, err error
 		r := resource{id: name, state: NodeGroupState(group)}
 		if group.Status != ekstypes.NodegroupStatusDeleting {
 			r.remove = func(ctx context.Context) error {
-				return errorOf(f.EKS.DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: f.cluster.Name, NodegroupName: &name}))
+				return ErrorOf(f.EKS.DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: f.cluster.Name, NodegroupName: &name}))
 			}
 		}
 		found = append(found, r)
@@ -77,7 +74,7 @@ func (f *footprint) scalingGroups(ctx context.Context) (found []resource, err er
 		r := resource{id: aws.ToString(group.AutoScalingGroupName), tags: FromAutoScaling(group.Tags), state: "has " + text.Count(len(group.Instances), "instance")}
 		if group.Status == nil { // it has one only while it is being deleted
 			r.remove = func(ctx context.Context) error {
-				return errorOf(f.AutoScaling.DeleteAutoScalingGroup(ctx, &autoscaling.DeleteAutoScalingGroupInput{AutoScalingGroupName: group.AutoScalingGroupName, ForceDelete: aws.Bool(true)}))
+				return ErrorOf(f.AutoScaling.DeleteAutoScalingGroup(ctx, &autoscaling.DeleteAutoScalingGroupInput{AutoScalingGroupName: group.AutoScalingGroupName, ForceDelete: aws.Bool(true)}))
 			}
 		}
 		if f.Owns(f.run, r.tags) {
@@ -87,14 +84,11 @@ func (f *footprint) scalingGroups(ctx context.Context) (found []resource, err er
 	return found, err
 }
 
-func (f *footprint) launchTemplates(ctx context.Context) (found []resource, err error) {
-	templates, err := f.LaunchTemplates(ctx, f.run)
-	for _, template := range templates {
-		found = append(found, resource{id: aws.ToString(template.LaunchTemplateId), tags: FromEC2(template.Tags), remove: func(ctx context.Context) error {
-			return errorOf(f.EC2.DeleteLaunchTemplate(ctx, &ec2.DeleteLaunchTemplateInput{LaunchTemplateId: template.LaunchTemplateId}))
-		}})
-	}
-	return found, err
+func (f *footprint) launchTemplates(ctx context.Context) ([]resource, error) {
+	templates, err := f.templatesOf(ctx, f.run)
+	return eachTagged(templates, identifyTemplate, func(ctx context.Context, template ec2types.LaunchTemplate) error {
+		return ErrorOf(f.EC2.DeleteLaunchTemplate(ctx, &ec2.DeleteLaunchTemplateInput{LaunchTemplateId: template.LaunchTemplateId}))
+	}), err
 }
 
 // volumes are those of the cluster's PersistentVolumes.
@@ -106,7 +100,7 @@ func (f *footprint) volumes(ctx context.Context) (found []resource, err error) {
 		r := resource{id: aws.ToString(volume.VolumeId), state: string(volume.State)}
 		if volume.State == ec2types.VolumeStateAvailable || volume.State == ec2types.VolumeStateError {
 			r.remove = func(ctx context.Context) error {
-				return errorOf(f.EC2.DeleteVolume(ctx, &ec2.DeleteVolumeInput{VolumeId: volume.VolumeId}))
+				return ErrorOf(f.EC2.DeleteVolume(ctx, &ec2.DeleteVolumeInput{VolumeId: volume.VolumeId}))
 			}
 		}
 		if f.madeByCluster(FromEC2(volume.Tags), nil) && volume.State != ec2types.VolumeStateDeleted {

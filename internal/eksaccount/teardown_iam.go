@@ -47,19 +47,19 @@ func (f *footprint) deleteRole(ctx context.Context, name *string) error {
 		err = errors.Join(err, f.leaveProfile(ctx, profile.InstanceProfileName, name))
 	}
 	for _, policy := range attached {
-		err = errors.Join(err, UnlessGone(errorOf(f.IAM.DetachRolePolicy(ctx, &iam.DetachRolePolicyInput{RoleName: name, PolicyArn: policy.PolicyArn}))))
+		err = errors.Join(err, UnlessGone(ErrorOf(f.IAM.DetachRolePolicy(ctx, &iam.DetachRolePolicyInput{RoleName: name, PolicyArn: policy.PolicyArn}))))
 	}
 	for _, policy := range inline {
-		err = errors.Join(err, UnlessGone(errorOf(f.IAM.DeleteRolePolicy(ctx, &iam.DeleteRolePolicyInput{RoleName: name, PolicyName: &policy}))))
+		err = errors.Join(err, UnlessGone(ErrorOf(f.IAM.DeleteRolePolicy(ctx, &iam.DeleteRolePolicyInput{RoleName: name, PolicyName: &policy}))))
 	}
 	if err != nil {
 		return err
 	}
-	return errorOf(f.IAM.DeleteRole(ctx, &iam.DeleteRoleInput{RoleName: name}))
+	return ErrorOf(f.IAM.DeleteRole(ctx, &iam.DeleteRoleInput{RoleName: name}))
 }
 
 func (f *footprint) leaveProfile(ctx context.Context, profile, role *string) error {
-	return UnlessGone(errorOf(f.IAM.RemoveRoleFromInstanceProfile(ctx, &iam.RemoveRoleFromInstanceProfileInput{InstanceProfileName: profile, RoleName: role})))
+	return UnlessGone(ErrorOf(f.IAM.RemoveRoleFromInstanceProfile(ctx, &iam.RemoveRoleFromInstanceProfileInput{InstanceProfileName: profile, RoleName: role})))
 }
 
 func (f *footprint) instanceProfiles(ctx context.Context) (found []resource, err error) {
@@ -86,7 +86,7 @@ func (f *footprint) instanceProfiles(ctx context.Context) (found []resource, err
 					return err
 				}
 			}
-			return errorOf(f.IAM.DeleteInstanceProfile(ctx, &iam.DeleteInstanceProfileInput{InstanceProfileName: &name}))
+			return ErrorOf(f.IAM.DeleteInstanceProfile(ctx, &iam.DeleteInstanceProfileInput{InstanceProfileName: &name}))
 		}})
 	}
 	return found, err

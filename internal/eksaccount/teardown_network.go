@@ -13,40 +13,42 @@ import (
 	"github.com/phasegate/phasegate/internal/text"
 )
 
-func (f *footprint) vpcs(ctx context.Context) (found []resource, err error) {
+// eachTagged makes resources of EC2 objects that carry our tags and can be deleted in any state.
+func eachTagged[T any](objects []T, identify func(T) (*string, []ec2types.Tag), remove func(context.Context, T) error) (found []resource) {
+	for _, object := range objects {
+		id, tags := identify(object)
+		found = append(found, resource{id: aws.ToString(id), tags: FromEC2(tags), remove: func(ctx context.Context) error { return remove(ctx, object) }})
+	}
+	return found
+}
+
+func (f *footprint) vpcs(ctx context.Context) ([]resource, error) {
 	vpcs, err := f.VPCs(ctx, f.run)
-	for _, vpc := range vpcs {
-		found = append(found, resource{id: aws.ToString(vpc.VpcId), tags: FromEC2(vpc.Tags), remove: func(ctx context.Context) error {
-			return errorOf(f.EC2.DeleteVpc(ctx, &ec2.DeleteVpcInput{VpcId: vpc.VpcId}))
-		}})
-	}
-	return found, err
+	return eachTagged(vpcs, identifyVPC, func(ctx context.Context, vpc ec2types.Vpc) error {
+		return ErrorOf(f.EC2.DeleteVpc(ctx, &ec2.DeleteVpcInput{VpcId: vpc.VpcId}))
+	}), err
 }
 
-func (f *footprint) subnets(ctx context.Context) (found []resource, err error) {
+func (f *footprint) subnets(ctx context.Context) ([]resource, error) {
 	subnets, err := f.Subnets(ctx, f.run)
-	for _, subnet := range subnets {
-		found = append(found, resource{id: aws.ToString(subnet.SubnetId), tags: FromEC2(subnet.Tags), remove: func(ctx context.Context) error {
-			return errorOf(f.EC2.DeleteSubnet(ctx, &ec2.DeleteSubnetInput{SubnetId: subnet.SubnetId}))
-		}})
-	}
-	return found, err
+	return eachTagged(subnets, identifySubnet, func(ctx context.Context, subnet ec2types.Subnet) error {
+		return ErrorOf(f.EC2.DeleteSubnet(ctx, &ec2.DeleteSubnetInput{SubnetId: subnet.SubnetId}))
+	}), err
 }
 
-func (f *footprint) gateways(ctx context.Context) (found []resource, err error) {
+func (f *footprint) gateways(ctx context.Context) ([]resource, error) {
 	gateways, err := f.Gateways(ctx, f.run)
-	for _, gateway := range gateways {
-		found = append(found, resource{id: aws.ToString(gateway.InternetGatewayId), tags: FromEC2(gateway.Tags), remove: func(ctx context.Context) error {
-			for _, attachment := range gateway.Attachments {
-				_, err := f.EC2.DetachInternetGateway(ctx, &ec2.DetachInternetGatewayInput{InternetGatewayId: gateway.InternetGatewayId, VpcId: attachment.VpcId})
-				if UnlessGone(err) != nil && !HasCode(err, "Gateway.NotAttached") {
-					return err
-				}
-			}
-			return errorOf(f.EC2.DeleteInternetGateway(ctx, &ec2.DeleteInternetGatewayInput{InternetGatewayId: gateway.InternetGatewayId}))
-		}})
+	return eachTagged(gateways, identifyGateway, f.deleteGateway), err
+}
+
+func (f *footprint) deleteGateway(ctx context.Context, gateway ec2types.InternetGateway) error {
+	for _, attachment := range gateway.Attachments {
+		_, err := f.EC2.DetachInternetGateway(ctx, &ec2.DetachInternetGatewayInput{InternetGatewayId: gateway.InternetGatewayId, VpcId: attachment.VpcId})
+		if UnlessGone(err) != nil && !HasCode(err, "Gateway.NotAttached") {
+			return err
+		}
 	}
-	return found, err
+	return ErrorOf(f.EC2.DeleteInternetGateway(ctx, &ec2.DeleteInternetGatewayInput{InternetGatewayId: gateway.InternetGatewayId}))
 }
 
 func (f *footprint) describeInterfaces(ctx context.Context, filter ec2types.Filter) ([]ec2types.NetworkInterface, error) {
@@ -72,7 +74,7 @@ func (f *footprint) interfaces(ctx context.Context) (found []resource, err error
 		r := resource{id: aws.ToString(eni.NetworkInterfaceId), state: string(eni.Status)}
 		if eni.Status == ec2types.NetworkInterfaceStatusAvailable {
 			r.remove = func(ctx context.Context) error {
-				return errorOf(f.EC2.DeleteNetworkInterface(ctx, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: eni.NetworkInterfaceId}))
+				return ErrorOf(f.EC2.DeleteNetworkInterface(ctx, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: eni.NetworkInterfaceId}))
 			}
 		}
 		found = append(found, r)
@@ -101,7 +103,7 @@ func (f *footprint) securityGroups(ctx context.Context) (found []resource, err e
 			if err := f.revokeReferences(ctx, groups, group.GroupId); err != nil {
 				return err
 			}
-			return errorOf(f.EC2.DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: group.GroupId}))
+			return ErrorOf(f.EC2.DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: group.GroupId}))
 		}})
 	}
 	return found, err
@@ -122,10 +124,10 @@ func (f *footprint) revokeReferences(ctx context.Context, groups []ec2types.Secu
 			continue
 		}
 		if rules := naming(other.IpPermissions); len(rules) > 0 {
-			err = errors.Join(err, UnlessGone(errorOf(f.EC2.RevokeSecurityGroupIngress(ctx, &ec2.RevokeSecurityGroupIngressInput{GroupId: other.GroupId, IpPermissions: rules}))))
+			err = errors.Join(err, UnlessGone(ErrorOf(f.EC2.RevokeSecurityGroupIngress(ctx, &ec2.RevokeSecurityGroupIngressInput{GroupId: other.GroupId, IpPermissions: rules}))))
 		}
 		if rules := naming(other.IpPermissionsEgress); len(rules) > 0 {
-			err = errors.Join(err, UnlessGone(errorOf(f.EC2.RevokeSecurityGroupEgress(ctx, &ec2.RevokeSecurityGroupEgressInput{GroupId: other.GroupId, IpPermissions: rules}))))
+			err = errors.Join(err, UnlessGone(ErrorOf(f.EC2.RevokeSecurityGroupEgress(ctx, &ec2.RevokeSecurityGroupEgressInput{GroupId: other.GroupId, IpPermissions: rules}))))
 		}
 	}
 	return err

@@ -59,7 +59,6 @@ func (a *AWS) eksRoutes() *http.ServeMux {
 	inCluster("DELETE", "", "DeleteCluster", a.deleteCluster)
 	inCluster("POST", "/access-entries", "CreateAccessEntry", a.createAccessEntry)
 	inCluster("POST", "/addons", "CreateAddon", a.createAddon)
-	inCluster("GET", "/addons", "ListAddons", func(c *cluster, r *http.Request) (object, error) { return namesPage(r, "addons", c.addons), nil })
 	inCluster("GET", "/addons/{addon}", "DescribeAddon", a.describeAddon)
 	inCluster("DELETE", "/addons/{addon}", "DeleteAddon", a.deleteAddon)
 	inCluster("POST", "/node-groups", "CreateNodegroup", a.createNodeGroup)

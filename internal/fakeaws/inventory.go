@@ -3,13 +3,20 @@ package fakeaws
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	scalingtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
+	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
+	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
 )
 
 // Inventory lists all that is in the account, whoever made it and however it is tagged, as sorted lines of "KIND ID".
@@ -34,70 +41,43 @@ func (a *AWS) Inventory(ctx context.Context) (all []string, _ error) {
 	if err := errors.Join(err1, err2, err3, err4, err5, err6, err7, err8, err9, err10, err11, err12, err13, err14, err15); err != nil {
 		return nil, err
 	}
-	add := func(kind string, id *string) { all = append(all, kind+" "+*id) }
-	for _, vpc := range vpcs.Vpcs {
-		add("vpc", vpc.VpcId)
-	}
-	for _, subnet := range subnets.Subnets {
-		add("subnet", subnet.SubnetId)
-	}
-	for _, gateway := range gateways.InternetGateways {
-		add("gateway", gateway.InternetGatewayId)
-	}
-	for _, table := range tables.RouteTables {
-		add("route-table", table.RouteTableId)
-	}
-	for _, group := range groups.SecurityGroups {
-		add("security-group", group.GroupId)
-	}
-	for _, eni := range interfaces.NetworkInterfaces {
-		add("interface", eni.NetworkInterfaceId)
-	}
-	for _, volume := range volumes.Volumes {
-		add("volume", volume.VolumeId)
-	}
-	for _, template := range templates.LaunchTemplates {
-		add("launch-template", template.LaunchTemplateName)
-	}
-	for _, instance := range instances {
-		add("instance", &instance)
-	}
-	for _, group := range scaled.AutoScalingGroups {
-		add("scaling-group", group.AutoScalingGroupName)
-	}
-	for _, balancer := range classic.LoadBalancerDescriptions {
-		add("load-balancer", balancer.LoadBalancerName)
-	}
-	for _, balancer := range balancers.LoadBalancers {
-		add("load-balancer", balancer.LoadBalancerName)
-	}
-	for _, target := range targets.TargetGroups {
-		add("target-group", target.TargetGroupName)
-	}
-	for _, profile := range profiles.InstanceProfiles {
-		add("instance-profile", profile.InstanceProfileName)
-	}
+	all = slices.Concat(
+		lines("vpc", vpcs.Vpcs, func(v ec2types.Vpc) *string { return v.VpcId }),
+		lines("subnet", subnets.Subnets, func(s ec2types.Subnet) *string { return s.SubnetId }),
+		lines("gateway", gateways.InternetGateways, func(g ec2types.InternetGateway) *string { return g.InternetGatewayId }),
+		lines("route-table", tables.RouteTables, func(t ec2types.RouteTable) *string { return t.RouteTableId }),
+		lines("security-group", groups.SecurityGroups, func(g ec2types.SecurityGroup) *string { return g.GroupId }),
+		lines("interface", interfaces.NetworkInterfaces, func(i ec2types.NetworkInterface) *string { return i.NetworkInterfaceId }),
+		lines("volume", volumes.Volumes, func(v ec2types.Volume) *string { return v.VolumeId }),
+		lines("launch-template", templates.LaunchTemplates, func(t ec2types.LaunchTemplate) *string { return t.LaunchTemplateName }),
+		lines("instance", instances, aws.String),
+		lines("scaling-group", scaled.AutoScalingGroups, func(g scalingtypes.AutoScalingGroup) *string { return g.AutoScalingGroupName }),
+		lines("load-balancer", classic.LoadBalancerDescriptions, func(b elbtypes.LoadBalancerDescription) *string { return b.LoadBalancerName }),
+		lines("load-balancer", balancers.LoadBalancers, func(b elbv2types.LoadBalancer) *string { return b.LoadBalancerName }),
+		lines("target-group", targets.TargetGroups, func(g elbv2types.TargetGroup) *string { return g.TargetGroupName }),
+		lines("instance-profile", profiles.InstanceProfiles, func(p iamtypes.InstanceProfile) *string { return p.InstanceProfileName }),
+		lines("role", roles.Roles, func(r iamtypes.Role) *string { return r.RoleName }),
+	)
 	for _, role := range roles.Roles {
-		add("role", role.RoleName)
 		attached, err := a.IAM.ListAttachedRolePolicies(ctx, &iam.ListAttachedRolePoliciesInput{RoleName: role.RoleName})
 		if err != nil {
 			return nil, err
 		}
-		for _, policy := range attached.AttachedPolicies {
-			add("role-policy "+*role.RoleName, policy.PolicyName)
-		}
+		all = append(all, lines("role-policy "+*role.RoleName, attached.AttachedPolicies, func(p iamtypes.AttachedPolicy) *string { return p.PolicyName })...)
 	}
 	for _, c := range a.clusters {
-		add("cluster", &c.Name)
-		for name := range c.groups {
-			add("node-group", &name)
-		}
-		for name := range c.addons {
-			add("add-on", &name)
-		}
+		all = slices.Concat(all, []string{"cluster " + c.Name},
+			lines("node-group", slices.Collect(maps.Keys(c.groups)), aws.String), lines("add-on", slices.Collect(maps.Keys(c.addons)), aws.String))
 	}
 	slices.Sort(all)
 	return all, nil
+}
+
+func lines[T any](kind string, items []T, id func(T) *string) (all []string) {
+	for _, item := range items {
+		all = append(all, kind+" "+*id(item))
+	}
+	return all
 }
 
 // Without returns the lines of one inventory that are not in another.
