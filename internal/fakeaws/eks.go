@@ -46,6 +46,8 @@ func (a *AWS) eksRoutes() *http.ServeMux {
 				return nil, notFound("No cluster found for name: %s.", r.PathValue("cluster"))
 			case method == http.MethodPost && c.Status != active:
 				return nil, refusal(http.StatusBadRequest, "InvalidRequestException", "Cluster '%s' is not in ACTIVE status", c.Name)
+			case method != http.MethodGet && path != "" && path != "/access-entries" && a.firstFew(name+c.Token, a.behaviour.HiddenUpdates):
+				return nil, inUse("Cluster %s currently has an update in progress", c.Name)
 			default:
 				return answer(c, r)
 			}

@@ -42,11 +42,13 @@ type Behaviour struct {
 	RoleLag int
 	// ListLag is how many lists leave out a new VPC, subnet or gateway.
 	ListLag int
+	// UseLag is how many times each use of a VPC, subnet or gateway is told that there is no such thing.
+	UseLag int
 	// EndpointLag is how many connections to an ACTIVE cluster are dropped, and then how many requests get a 401.
 	EndpointLag int
 	// RecoveryLag is how long an add-on stays DEGRADED after its pods are ready.
 	RecoveryLag time.Duration
-	// HiddenUpdates is how many DeleteCluster calls meet an update that EKS runs while it shows ACTIVE.
+	// HiddenUpdates is how many times each change to a cluster, its add-ons or its node groups meets an update that EKS runs while it shows ACTIVE.
 	HiddenUpdates int
 	// StaleReads is how many times a cluster that is being deleted is still shown as ACTIVE.
 	StaleReads int
@@ -64,7 +66,7 @@ type Behaviour struct {
 
 // Awkward shows every lag that a correct client lives through.
 var Awkward = Behaviour{
-	Delay: 300 * time.Millisecond, RoleLag: 2, ListLag: 2, EndpointLag: 2, RecoveryLag: time.Second,
+	Delay: 300 * time.Millisecond, RoleLag: 2, ListLag: 2, UseLag: 1, EndpointLag: 2, RecoveryLag: time.Second,
 	HiddenUpdates: 2, StaleReads: 2, ThrottleEvery: 17, JoinTimeout: time.Minute,
 }
 

@@ -19,6 +19,8 @@ type Call struct {
 	// Action is as in an IAM policy, such as ec2:CreateVpc.
 	Action string
 	Header http.Header
+	// Content is the path, then the body.
+	Content string
 }
 
 // Mutates reports whether the call could change anything.
@@ -67,7 +69,7 @@ func (a *AWS) serve(w http.ResponseWriter, r *http.Request) {
 	r = r.WithContext(a.life) // a call goes on when its caller has gone
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	form, _ := url.ParseQuery(string(body)) // not every service sends one
-	call := Call{Action: service + ":" + r.Method, Header: r.Header.Clone()}
+	call := Call{Action: service + ":" + r.Method, Header: r.Header.Clone(), Content: r.URL.Path + " " + string(body)}
 	if handler, _ := a.routes.Handler(r); service == "eks" {
 		if known, ok := handler.(operation); ok {
 			call.Action = "eks:" + known.name

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -51,6 +52,8 @@ func (a *AWS) createNodeGroup(c *cluster, r *http.Request) (object, error) {
 		return nil, inUse("NodeGroup already exists with name %s and cluster name %s", group.Name, c.Name)
 	case !nameForm.MatchString(group.Name) || len(group.Name) > 63 || len(group.Subnets) == 0:
 		return nil, invalid("nodegroupName or subnets is not valid")
+	case strings.HasPrefix(group.AMIType, "AL2_") && c.Version > "1.32":
+		return nil, invalid("AMI Type %s is only supported for kubernetes versions 1.32 or earlier", group.AMIType)
 	}
 	if err := a.checkRole(r.Context(), group.Role, "ec2.amazonaws.com", "AmazonEKSWorkerNodePolicy"); err != nil {
 		return nil, err

@@ -26,6 +26,15 @@ var lagging = map[string]string{
 	"ec2:CreateVpc": "ec2:DescribeVpcs", "ec2:CreateSubnet": "ec2:DescribeSubnets", "ec2:CreateInternetGateway": "ec2:DescribeInternetGateways",
 }
 
+// firstUses maps the calls that refer to something new to its parameter, and to the error while EC2 has not heard of it.
+var firstUses = map[string]struct{ parameter, code string }{
+	"ec2:ModifyVpcAttribute":    {"VpcId", "InvalidVpcID.NotFound"},
+	"ec2:CreateSubnet":          {"VpcId", "InvalidVpcID.NotFound"},
+	"ec2:ModifySubnetAttribute": {"SubnetId", "InvalidSubnetID.NotFound"},
+	"ec2:AttachInternetGateway": {"InternetGatewayId", "InvalidInternetGatewayID.NotFound"},
+	"ec2:CreateRoute":           {"GatewayId", "InvalidGatewayID.NotFound"},
+}
+
 func (a *AWS) serveMoto(w *httptest.ResponseRecorder, r *http.Request, action string, form url.Values, body []byte) {
 	service, verb, _ := strings.Cut(action, ":")
 	if a.unlisted[action] > 0 {
@@ -79,6 +88,9 @@ func (a *AWS) forward(w http.ResponseWriter, r *http.Request, body []byte) error
 
 // checkAsAWS refuses what AWS would, and moto does not.
 func (a *AWS) checkAsAWS(ctx context.Context, action string, form url.Values) error {
+	if use, ok := firstUses[action]; ok && a.firstFew(action+form.Get(use.parameter), a.behaviour.UseLag) {
+		return refusal(http.StatusBadRequest, use.code, "%s does not exist", form.Get(use.parameter))
+	}
 	var id string
 	switch action {
 	case "autoscaling:CreateAutoScalingGroup":
