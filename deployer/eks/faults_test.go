@@ -3,6 +3,7 @@ package eks
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -34,20 +35,95 @@ type trial struct {
 	resumes bool
 }
 
-func TestEveryMutatingCallSurvivesAFault(t *testing.T) {
-	tryEveryCall(t, trial{denial, false}, trial{lostReply, true}, trial{killedAfter, true}, trial{killedAfter, false})
+// shapes between them make every call that changes anything.
+var shapes = []Options{{Nodes: 1, Addons: []string{"vpc-cni", "coredns"}}, {Nodes: 1, UnmanagedNodes: true}}
+
+// leastCalls keeps a test of every call from passing on none.
+const leastCalls = 24
+
+var requestToken = regexp.MustCompile(`ClientToken=[^&]*|"clientRequestToken":"[^"]*"`)
+
+func TestABringUpSurvivesAFaultAtEveryCall(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{})
+	before := account.List()
+	for _, options := range shapes {
+		clean := newRun(t, account, options).mustAct()
+		whole := billed(account, before)
+		testkit.Must(t, clean.down())
+		for _, m := range []mishap{denial, lostReply, killedAfter} {
+			t.Run(fmt.Sprintf("%s/unmanaged=%t", m.name, options.UnmanagedNodes), func(t *testing.T) {
+				account, r := account.In(t), newRun(t, account, options)
+				r.sufferEveryCall(account, m)
+				if made := billed(account, before); !slices.Equal(made, whole) {
+					t.Fatalf("it made %q, not %q", made, whole)
+				}
+				testkit.Must(t, r.down())
+				account.IsAsItWas(before)
+			})
+		}
+	}
 }
 
-func TestEveryMutatingCallSurvivesTheOtherFaults(t *testing.T) {
+// sufferEveryCall has a mishap befall each request the first time that it is sent, and resumes until the phases are done.
+func (r *run) sufferEveryCall(account fakeaws.Tested, m mishap) {
+	struck := map[string]bool{}
+	for done := false; !done; {
+		ctx, kill := context.WithCancel(testkit.Context(r.t))
+		earlier := len(struck)
+		account.Intercept(func(call fakeaws.Call) fakeaws.Fault {
+			request := call.Action + requestToken.ReplaceAllString(call.Content, "")
+			if ctx.Err() != nil {
+				return fakeaws.LoseRequest
+			} else if !call.Mutates() || struck[request] {
+				return fakeaws.NoFault
+			}
+			if struck[request] = true; m.kills {
+				kill()
+			}
+			return m.fault
+		})
+		err := r.act(ctx, "")
+		account.Intercept(nil)
+		kill()
+		if done = err == nil; !done && len(struck) == earlier {
+			r.t.Fatal(err)
+		} else if !done {
+			m.explains(r.t, err, "")
+		}
+	}
+	if len(struck) < leastCalls/2 {
+		r.t.Fatalf("only %d calls were struck", len(struck))
+	}
+}
+
+// explains requires a run to have ended as it should after the mishap.
+func (m mishap) explains(t *testing.T, err error, action string) {
+	t.Helper()
+	switch {
+	case m == denial:
+		fails(t, err, "not authorized to perform "+action)
+	case m.kills:
+		fails(t, err, "context canceled")
+	default:
+		testkit.Must(t, err)
+	}
+}
+
+func TestAKillAtAnyCallLeaksNothing(t *testing.T) {
+	tryEveryCall(t, trial{killedAfter, false})
+}
+
+func TestEveryCallSurvivesEveryFaultAlone(t *testing.T) {
 	testkit.Long(t)
-	tryEveryCall(t, trial{denial, true}, trial{serverError, true}, trial{lostRequest, true}, trial{killedBefore, true}, trial{killedBefore, false})
+	tryEveryCall(t, trial{denial, false}, trial{denial, true}, trial{serverError, true}, trial{lostRequest, true}, trial{lostReply, true},
+		trial{killedAfter, true}, trial{killedBefore, true}, trial{killedBefore, false})
 }
 
 // tryEveryCall learns the calls from a bring-up with no fault, so that a new one is covered unasked.
 func tryEveryCall(t *testing.T, trials ...trial) {
 	account := newAccount(t, fakeaws.Config{})
 	before, tried := account.List(), map[string]bool{}
-	for _, options := range []Options{{Nodes: 1, Addons: []string{"vpc-cni", "coredns"}}, {Nodes: 1, UnmanagedNodes: true}} {
+	for _, options := range shapes {
 		earlier := len(account.Calls())
 		clean := newRun(t, account, options).mustAct()
 		actions, whole := mutations(account.Calls()[earlier:]), billed(account, before)
@@ -63,7 +139,7 @@ func tryEveryCall(t *testing.T, trials ...trial) {
 			for _, trial := range trials {
 				t.Run(fmt.Sprintf("%s/%s/resumes=%t", call, trial.name, trial.resumes), func(t *testing.T) {
 					account, r := account.In(t), newRun(t, account, options)
-					r.suffer(account, action, seen[action], trial.mishap)
+					r.suffer(account, "", action, seen[action], trial.mishap)
 					if trial.resumes {
 						r.mustAct()
 						if made := billed(account, before); !slices.Equal(made, whole) {
@@ -76,13 +152,13 @@ func tryEveryCall(t *testing.T, trials ...trial) {
 			}
 		}
 	}
-	if len(tried) < 24 {
+	if len(tried) < leastCalls {
 		t.Fatalf("only %d calls were tried", len(tried))
 	}
 }
 
 // suffer runs the phases with a mishap at the nth call of an action.
-func (r *run) suffer(account fakeaws.Tested, action string, nth int, m mishap) {
+func (r *run) suffer(account fakeaws.Tested, until, action string, nth int, m mishap) {
 	ctx, kill := context.WithCancel(testkit.Context(r.t))
 	defer kill()
 	struck := false
@@ -99,18 +175,12 @@ func (r *run) suffer(account fakeaws.Tested, action string, nth int, m mishap) {
 		}
 		return m.fault
 	})
-	err := r.act(ctx, "")
+	err := r.act(ctx, until)
 	account.Intercept(nil)
-	switch {
-	case !struck:
+	if !struck {
 		r.t.Fatalf("the call was never made: %v", err)
-	case m == denial:
-		fails(r.t, err, "not authorized to perform "+action)
-	case m.kills:
-		fails(r.t, err, "context canceled")
-	default:
-		testkit.Must(r.t, err)
 	}
+	m.explains(r.t, err, action)
 }
 
 // billed is the kind of each thing that we made, leaving out what AWS makes in its own time.
@@ -132,12 +202,11 @@ func TestWhatIsNotListedYetIsNeitherDuplicatedNorLeaked(t *testing.T) {
 				account, earlier := account.In(t), account.Count(action)
 				r := newRun(t, account, Options{Nodes: 1})
 				r.settle = time.Minute
-				if r.suffer(account, action, 1, trial.mishap); trial.resumes {
-					if r.mustAct(); account.Count(action)-earlier != needed {
+				if r.suffer(account, networkPhase, action, 1, trial.mishap); trial.resumes {
+					if testkit.Must(t, r.act(testkit.Context(t), networkPhase)); account.Count(action)-earlier != needed {
 						t.Fatalf("it was called %d times, not %d", account.Count(action)-earlier, needed)
 					}
 				}
-				r.settle = 3 * time.Second // for what the kill kept from being sent
 				testkit.Must(t, r.down())
 				account.IsAsItWas(before)
 			})
