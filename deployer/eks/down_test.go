@@ -165,12 +165,15 @@ func TestDownGoesOnPastAnErrorAndNamesWhatIsLeft(t *testing.T) {
 	account := newAccount(t, fakeaws.Config{})
 	before := account.List()
 	for action, c := range map[string]struct{ named, gone []string }{
-		"ec2:DeleteSubnet":    {named: []string{"subnet subnet-", "not authorized to perform ec2:DeleteSubnet", "vpc vpc-"}, gone: []string{"role ", "cluster ", "gateway "}},
-		"eks:DeleteNodegroup": {named: []string{"node group phasegate-r1-nodes", "nodegroups attached", "role phasegate-r1-nodes: kept", "still holds network interface"}},
-		"iam:DeleteRole":      {named: []string{"role phasegate-r1-cluster", "role phasegate-r1-nodes"}, gone: []string{"vpc ", "cluster phasegate"}},
-		"ec2:DescribeVolumes": {named: []string{"perhaps volumes"}, gone: []string{"vpc ", "role "}},
+		"ec2:DeleteSubnet":                      {named: []string{"subnet subnet-", "not authorized to perform ec2:DeleteSubnet", "vpc vpc-"}, gone: []string{"role ", "cluster ", "gateway "}},
+		"eks:DeleteNodegroup":                   {named: []string{"node group phasegate-r1-nodes", "nodegroups attached", "role phasegate-r1-nodes: kept", "still holds network interface"}},
+		"iam:DeleteRole":                        {named: []string{"role phasegate-r1-cluster", "role phasegate-r1-nodes"}, gone: []string{"vpc ", "cluster phasegate"}},
+		"ec2:DescribeVolumes":                   {named: []string{"perhaps volumes"}, gone: []string{"vpc "}},
+		"autoscaling:DescribeAutoScalingGroups": {named: []string{"perhaps auto scaling groups"}, gone: []string{"cluster ", "vpc ", "role "}},
 	} {
+		account.Behave(fakeaws.Behaviour{})
 		r := newRun(t, account, Options{Nodes: 1}).mustAct().settled(account)
+		account.Behave(fakeaws.Behaviour{HiddenUpdates: 1})
 		allow := account.Deny(action)
 		fails(t, r.down(), c.named...)
 		for _, line := range fakeaws.Without(account.List(), before) {
@@ -188,13 +191,46 @@ func TestDownNamesAStrangerInOurVPC(t *testing.T) {
 	account := newAccount(t, fakeaws.Config{})
 	r := newRun(t, account, Options{})
 	testkit.Must(t, r.act(testkit.Context(t), networkPhase))
-	_, subnets := r.network(account)
+	vpc, subnets := r.network(account)
 	theirs := got(account.EC2.CreateNetworkInterface(t.Context(), &ec2.CreateNetworkInterfaceInput{SubnetId: &subnets[0], Description: aws.String("a database")})).NetworkInterface.NetworkInterfaceId
+	table := got(account.EC2.CreateRouteTable(t.Context(), &ec2.CreateRouteTableInput{VpcId: vpc})).RouteTable.RouteTableId
 	impatient := r.provider()
 	impatient.patience = time.Second
-	fails(t, impatient.Down(testkit.Context(t), nil), "subnet "+subnets[0]+": DependencyViolation", *theirs+" (a database)")
+	err := impatient.Down(testkit.Context(t), nil)
+	got(account.EC2.DeleteRouteTable(t.Context(), &ec2.DeleteRouteTableInput{RouteTableId: table}))
 	got(account.EC2.DeleteNetworkInterface(t.Context(), &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: theirs}))
+	fails(t, err, "subnet "+subnets[0]+": DependencyViolation", *theirs+" (a database)", "route table "+*table)
 	testkit.Must(t, r.down())
+}
+
+func TestAVolumeThatStaysHoldsNothingUpAndIsNotForgotten(t *testing.T) {
+	account, ctx := newAccount(t, fakeaws.Config{}), testkit.Context(t)
+	before := account.List()
+	r := newRun(t, account, Options{Run: "stays", Nodes: 1}).mustAct().settled(account)
+	vpc, subnets := r.network(account)
+	litter(t, account, "phasegate-stays", vpc, subnets)
+	// A deleted load balancer's interface lingers in this way.
+	lingering, tries := got(account.EC2.CreateNetworkInterface(ctx, &ec2.CreateNetworkInterfaceInput{SubnetId: &subnets[0]})).NetworkInterface.NetworkInterfaceId, 0
+	account.Intercept(func(call fakeaws.Call) fakeaws.Fault {
+		if call.Action == "ec2:DeleteVolume" {
+			return fakeaws.Deny
+		} else if call.Action == "ec2:DeleteSubnet" {
+			if tries++; tries == 3 {
+				got(account.EC2.DeleteNetworkInterface(ctx, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: lingering}))
+			}
+		}
+		return fakeaws.NoFault
+	})
+	err := r.down()
+	fails(t, err, "not authorized to perform ec2:DeleteVolume")
+	testkit.Lacks(t, err.Error(), "subnet-")
+	account.Intercept(nil)
+	for _, found := range got(got(r.provider().connect(ctx)).Runs(ctx)) {
+		if found.ID == r.Run {
+			testkit.Must(t, found.Delete(ctx, nil))
+		}
+	}
+	account.IsAsItWas(before)
 }
 
 func TestDownNeverTakesTheWrongAccountForAnEmptyOne(t *testing.T) {
@@ -212,19 +248,4 @@ func TestDownNeverTakesTheWrongAccountForAnEmptyOne(t *testing.T) {
 	fails(t, r.down(), "is in us-west-2 of account 999999999999")
 	move(fakeaws.Account)
 	testkit.Must(t, r.down())
-}
-
-func TestAttachNoticesThatAJanitorHasBeen(t *testing.T) {
-	account := newAccount(t, fakeaws.Config{})
-	for _, until := range []string{networkPhase, ""} {
-		r := newRun(t, account, Options{Nodes: 1})
-		testkit.Must(t, r.act(testkit.Context(t), until))
-		if !got(r.provider().Attach(t.Context())) {
-			t.Fatal("a live run seems gone")
-		}
-		testkit.Must(t, newRun(t, account, Options{}).down())
-		if got(r.provider().Attach(t.Context())) {
-			t.Fatalf("a run that was deleted after %q seems alive", until)
-		}
-	}
 }

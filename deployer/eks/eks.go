@@ -49,7 +49,7 @@ type Provider struct {
 	account *eksaccount.Account
 }
 
-// New checks the options, and neither calls AWS nor writes a file.
+// New checks the options and refuses a later release's run directory. It neither calls AWS nor writes a file.
 func New(options Options) (*Provider, error) {
 	if err := options.validate(); err != nil {
 		return nil, err
@@ -65,10 +65,13 @@ func New(options Options) (*Provider, error) {
 	if options.StaticClusterName == "" {
 		options.Nodes = cmp.Or(options.Nodes, defaultNodes)
 	}
+	j := &journal{path: filepath.Join(options.Dir, "eks.json"), run: options.Run}
+	if err := j.checkFormat(); err != nil {
+		return nil, err
+	}
 	return &Provider{
 		options: options, addons: addons, name: cmp.Or(options.StaticClusterName, eksaccount.Name(options.Run)),
-		journal: &journal{path: filepath.Join(options.Dir, "eks.json"), run: options.Run},
-		tokens:  tokenFile{path: filepath.Join(options.Dir, "eks-token"), every: tokenRenewal}, settle: 20 * time.Second,
+		journal: j, tokens: tokenFile{path: filepath.Join(options.Dir, "eks-token"), every: tokenRenewal}, settle: 20 * time.Second,
 	}, nil
 }
 
@@ -84,7 +87,17 @@ type session struct {
 	events report.Sink
 }
 
+// action is for the phases after the first. Without what that one resolved, they would make what no teardown could find.
 func (p *Provider) action(do step) func(context.Context, report.Sink) error {
+	return p.connected(func(ctx context.Context, s *session) error {
+		if !s.journal.read().isFor(s.Account) {
+			return fmt.Errorf("%s has nothing for %s of account %s, so phase %s must run again", s.journal.path, s.Region, s.Caller.AccountID, resolvePhase)
+		}
+		return do(ctx, s)
+	})
+}
+
+func (p *Provider) connected(do step) func(context.Context, report.Sink) error {
 	return func(ctx context.Context, events report.Sink) error {
 		account, err := p.connect(ctx)
 		if err != nil {
@@ -106,7 +119,7 @@ func (p *Provider) connect(ctx context.Context) (*eksaccount.Account, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(began.Created) > 0 && (began.Account != account.Caller.AccountID || began.Region != account.Region) {
+	if len(began.Created) > 0 && !began.isFor(account) {
 		return nil, fmt.Errorf("run %s is in %s of account %s, but the credentials and region are for %s of account %s",
 			p.options.Run, began.Region, began.Account, account.Region, account.Caller.AccountID)
 	}
@@ -179,33 +192,6 @@ func (p *Provider) Creates() []string {
 		add("node group %s: %s, %s", nodesName, nodes, p.amiType())
 	}
 	return all
-}
-
-// Attach reports whether what an earlier command made is still there, which a janitor may have seen to.
-func (p *Provider) Attach(ctx context.Context) (bool, error) {
-	account, err := p.connect(ctx)
-	if err != nil {
-		return false, err
-	}
-	record := p.journal.read()
-	if record.Version == "" {
-		return record.Run != "", nil // it has made nothing, or its journal is lost and must be rebuilt
-	}
-	cluster, err := account.Cluster(ctx, p.name)
-	switch {
-	case err != nil:
-		return false, err
-	case cluster != nil && cluster.Endpoint != nil && cluster.CertificateAuthority != nil && (p.isStatic() || account.Owns(p.options.Run, cluster.Tags)):
-		return true, p.writeKubeconfig(ctx, account, cluster) // our program may have moved
-	case cluster != nil:
-		return true, nil
-	}
-	vpcs, err := account.VPCs(ctx, p.options.Run)
-	if err != nil {
-		return false, err
-	}
-	wasMade := func(kind string) bool { return record.Created[keyOf(kind, p.name)].ID != "" }
-	return !wasMade(eksaccount.Cluster) && (len(vpcs) > 0 || !wasMade(eksaccount.VPC)), nil
 }
 
 // Down removes all that carries the run's tags, and what its cluster made. It needs no run directory.

@@ -63,7 +63,7 @@ func (s *session) ensure(ctx context.Context, w wanted) (id string, err error) {
 			noteErr = note("") // the doubt dates from now
 		}
 		again := eksaccount.IsLag(err) || eksaccount.IsTaken(err) || w.duplicable && eksaccount.IsTransient(err)
-		if !again || noteErr != nil || time.Since(began) > lagLimit && !eksaccount.IsBusy(err) {
+		if !again || noteErr != nil || time.Since(began) > lagLimit {
 			return "", errors.Join(err, noteErr)
 		}
 		return eksaccount.Reason(err), nil
@@ -76,7 +76,7 @@ func (s *session) adjust(ctx context.Context, what string, call func() error) er
 	began := time.Now()
 	return eksaccount.Await(ctx, s.events, what, func() (string, error) {
 		err := call()
-		if eksaccount.IsBusy(err) || eksaccount.IsLag(err) && time.Since(began) < lagLimit {
+		if eksaccount.IsLag(err) && time.Since(began) < lagLimit {
 			return eksaccount.Reason(err), nil
 		}
 		return "", err

@@ -17,6 +17,7 @@ import (
 	"github.com/phasegate/phasegate/framework/gate"
 	"github.com/phasegate/phasegate/framework/phase"
 	"github.com/phasegate/phasegate/framework/report"
+	"github.com/phasegate/phasegate/internal/eksaccount"
 	"github.com/phasegate/phasegate/internal/fakeaws"
 	"github.com/phasegate/phasegate/internal/testkit"
 )
@@ -157,4 +158,9 @@ func strangersNetwork(t *testing.T, account fakeaws.Tested, zones []string, tags
 		})).Subnet.SubnetId)
 	}
 	return vpc, subnets
+}
+
+func mainRouteTable(t *testing.T, account fakeaws.Tested, vpc *string) ec2types.RouteTable {
+	filters := []ec2types.Filter{eksaccount.Filter("vpc-id", *vpc), eksaccount.Filter("association.main", "true")}
+	return got(account.EC2.DescribeRouteTables(t.Context(), &ec2.DescribeRouteTablesInput{Filters: filters})).RouteTables[0]
 }

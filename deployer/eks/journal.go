@@ -2,6 +2,7 @@ package eks
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
@@ -11,8 +12,12 @@ import (
 	"github.com/phasegate/phasegate/internal/files"
 )
 
+// journalFormat is the version of eks.json. Every later release must still read it.
+const journalFormat = 1
+
 // record is eks.json: what was decided, and each creation from before its request is sent.
 type record struct {
+	Format  int             `json:"version"`
 	Run     string          `json:"run"`
 	Account string          `json:"account,omitempty"`
 	Region  string          `json:"region,omitempty"`
@@ -31,6 +36,13 @@ type record struct {
 	Created map[string]creation `json:"created,omitempty"`
 }
 
+// isFor reports whether it was resolved in this account and region.
+func (r record) isFor(account *eksaccount.Account) bool {
+	return r.Account == account.Caller.AccountID && r.Region == account.Region
+}
+
+func (r record) made(kind, name string) bool { return r.Created[keyOf(kind, name)].ID != "" }
+
 // creation has no ID until a reply has come.
 type creation struct {
 	Kind string    `json:"kind"`
@@ -43,6 +55,17 @@ func keyOf(kind, name string) string { return kind + " " + name }
 type journal struct {
 	path, run string
 	mu        sync.Mutex
+}
+
+// checkFormat refuses a later release's file, which read would take for a damaged one.
+func (j *journal) checkFormat() error {
+	var header struct {
+		Format int `json:"version"`
+	}
+	if encoded, err := os.ReadFile(j.path); err == nil && json.Unmarshal(encoded, &header) == nil && header.Format > journalFormat {
+		return fmt.Errorf("%s is a version %d file, and this phasegate reads up to version %d", j.path, header.Format, journalFormat)
+	}
+	return nil
 }
 
 // read takes a file that is missing, damaged or another run's for an empty one. The tags remain, and they decide.
@@ -65,6 +88,7 @@ func (j *journal) update(change func(*record)) error {
 	if changed.Created == nil {
 		changed.Created = map[string]creation{}
 	}
+	changed.Format = journalFormat
 	change(&changed)
 	encoded, err := json.MarshalIndent(changed, "", "  ")
 	if err != nil {

@@ -28,7 +28,7 @@ func (p *Provider) DumpLogs(ctx context.Context, dir string) error {
 	if r := p.journal.read(); r.Run != "" && r.Version == "" {
 		return nil // it failed before there was a cluster to ask about
 	}
-	return p.action(func(ctx context.Context, s *session) error {
+	return p.connected(func(ctx context.Context, s *session) error {
 		cluster, err := s.Cluster(ctx, s.name)
 		if cluster == nil || !s.isStatic() && !s.Owns(s.options.Run, cluster.Tags) {
 			return err
@@ -106,11 +106,7 @@ func (s *session) saveConsole(ctx context.Context, instance, dir string) error {
 func (s *session) readyInstances(ctx context.Context, cluster *types.Cluster) map[string]bool {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
-	config, err := s.RESTConfig(ctx, cluster)
-	if err != nil {
-		return nil
-	}
-	client, err := kube.NewClient(config)
+	client, err := s.Client(ctx, cluster)
 	if err != nil {
 		return nil
 	}

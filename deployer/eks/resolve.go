@@ -22,12 +22,15 @@ func (p *Provider) resolveAction(ctx context.Context, events report.Sink) error 
 	if err := p.journal.update(func(*record) {}); err != nil {
 		return err
 	}
-	return p.action(resolve)(ctx, events)
+	return p.connected(resolve)(ctx, events)
 }
 
 // resolve checks every name and version that it can, before anything is billed.
 func resolve(ctx context.Context, s *session) (err error) {
 	r := s.journal.read()
+	if !r.isFor(s.Account) {
+		r.Zones = nil // each account has its own names for them
+	}
 	r.Account, r.Region = s.Caller.AccountID, s.Region
 	owner := cmp.Or(s.options.Owner, notInTags.ReplaceAllString(s.Caller.String(), "_"))
 	r.Tags = s.NewTags(s.options.Run, owner, time.Now().Add(cmp.Or(s.options.TTL, defaultTTL)))

@@ -62,7 +62,7 @@ func createScalingGroup(ctx context.Context, s *session) error {
 		kind: eksaccount.ScalingGroup, name: name,
 		find: func(ctx context.Context) (string, error) {
 			groups, err := s.ScalingGroups(ctx, name)
-			if len(groups) == 0 {
+			if len(groups) == 0 || groups[0].Status != nil { // one that is being deleted keeps the name taken until it has gone
 				return "", err
 			}
 			resize = aws.ToInt32(groups[0].DesiredCapacity) != *size

@@ -17,6 +17,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
 	"k8s.io/client-go/rest"
+
+	"github.com/phasegate/phasegate/internal/kube"
 )
 
 // Cluster is nil if there is none of that name.
@@ -39,6 +41,15 @@ func (a *Account) RESTConfig(ctx context.Context, cluster *ekstypes.Cluster) (*r
 	}
 	token, err := a.Token(ctx, aws.ToString(cluster.Name))
 	return &rest.Config{Host: *cluster.Endpoint, BearerToken: token.Value, TLSClientConfig: rest.TLSClientConfig{CAData: authority}, WarningHandler: rest.NoWarnings{}}, err
+}
+
+// Client is as RESTConfig.
+func (a *Account) Client(ctx context.Context, cluster *ekstypes.Cluster) (*kube.Client, error) {
+	config, err := a.RESTConfig(ctx, cluster)
+	if err != nil {
+		return nil, err
+	}
+	return kube.NewClient(config)
 }
 
 // NodeGroup is nil if there is none of that name.

@@ -52,7 +52,7 @@ func IsTaken(err error) bool {
 	return strings.Contains(code, "AlreadyExists") || code == "ResourceInUseException" && containsAny(message, "already exists", "already in use")
 }
 
-// IsLag reports that one part of AWS has not yet heard of what another has made, or IsBusy.
+// IsLag reports that one part of AWS has not yet heard of what another has made.
 func IsLag(err error) bool {
 	switch code, message := codeOf(err); code {
 	case "InvalidParameterException":
@@ -60,15 +60,13 @@ func IsLag(err error) bool {
 			"policy must include", "invalid principal", "CREATE_FAILED")
 	case "ValidationError":
 		return containsAny(message, "Invalid IAM Instance Profile", "does not exist")
-	case "ResourceInUseException":
-		return IsBusy(err)
 	default:
 		return strings.HasSuffix(code, ".NotFound") || code == "NoSuchEntity" || code == "ResourcePropagationDelayException"
 	}
 }
 
-// IsBusy reports that EKS is running an update of its own, which it does while it shows ACTIVE.
-func IsBusy(err error) bool {
+// isBusy reports that EKS is running an update of its own, which it does while it shows ACTIVE.
+func isBusy(err error) bool {
 	code, message := codeOf(err)
 	return code == "ResourceInUseException" && strings.Contains(message, "in progress")
 }
@@ -83,6 +81,12 @@ func Reason(err error) string {
 
 // IsTransient reports an error that the SDK would retry.
 func IsTransient(err error) bool { return newRetryer().IsErrorRetryable(err) }
+
+// isOutage reports that a call to AWS outlasted the SDK's retries.
+func isOutage(err error) bool {
+	_, fromAWS := errors.AsType[*smithy.OperationError](err)
+	return fromAWS && IsTransient(err)
+}
 
 // WasRefused reports that a call certainly had no effect. After any other failure, it may have had one.
 func WasRefused(err error) bool {

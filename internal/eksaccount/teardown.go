@@ -48,9 +48,11 @@ type kind struct {
 	// tagged kinds carry our tags, and can be listed for every run at once. The others are made by a cluster.
 	tagged bool
 	// bearing kinds need the roles until they have gone: EKS cleans up through them.
-	bearing, needed bool
+	bearing bool
 	// early is a first try at a kind that comes again.
 	early bool
+	// loose kinds hold nothing else up if they stay.
+	loose bool
 }
 
 // kinds are in the order of deletion.
@@ -62,16 +64,16 @@ var kinds = []kind{
 	{name: Cluster, list: (*footprint).clusters, patience: 25 * time.Minute, tagged: true, bearing: true},
 	// Only now is there no controller left to make them again.
 	{name: "load balancer", list: (*footprint).loadBalancers, patience: 5 * time.Minute},
-	{name: "target group", list: (*footprint).targetGroups, patience: 5 * time.Minute},
-	{name: "volume", list: (*footprint).volumes, patience: 5 * time.Minute},
-	{name: LaunchTemplate, list: (*footprint).launchTemplates, patience: time.Minute, tagged: true},
+	{name: "target group", list: (*footprint).targetGroups, patience: 5 * time.Minute, loose: true},
+	{name: "volume", list: (*footprint).volumes, patience: 5 * time.Minute, loose: true},
+	{name: LaunchTemplate, list: (*footprint).launchTemplates, patience: time.Minute, tagged: true, loose: true},
 	{name: "network interface", list: (*footprint).interfaces, patience: 5 * time.Minute},
 	{name: "security group", list: (*footprint).securityGroups, patience: 10 * time.Minute},
 	{name: Gateway, list: (*footprint).gateways, patience: 10 * time.Minute, tagged: true},
 	{name: Subnet, list: (*footprint).subnets, patience: 10 * time.Minute, tagged: true},
 	{name: VPC, list: (*footprint).vpcs, patience: 5 * time.Minute, tagged: true},
 	{name: InstanceProfile, list: (*footprint).instanceProfiles, patience: time.Minute, tagged: true},
-	{name: Role, list: (*footprint).roles, patience: time.Minute, tagged: true, needed: true},
+	{name: Role, list: (*footprint).roles, patience: time.Minute, tagged: true},
 }
 
 // footprint is where a run's resources may be. With an empty run, it lists the tagged kinds of every run.
@@ -103,10 +105,13 @@ func (a *Account) footprintOf(ctx context.Context, run string) (*footprint, erro
 // clusterTagKeys are where EKS and the AWS controllers put the name of the cluster that they work for.
 var clusterTagKeys = []string{"aws:eks:cluster-name", "eks:cluster-name", "elbv2.k8s.aws/cluster", "cluster.k8s.amazonaws.com/name", "KubernetesCluster"}
 
+// ownedKey is the tag whose value is "owned" on what lives and dies with the cluster.
+func (f *footprint) ownedKey() string { return "kubernetes.io/cluster/" + Name(f.run) }
+
 // madeByCluster reports whether our cluster made a resource. One that it only shares is not ours.
 func (f *footprint) madeByCluster(tags Tags, vpc *string) bool {
 	name := Name(f.run)
-	marked := tags["kubernetes.io/cluster/"+name] == "owned" || slices.ContainsFunc(clusterTagKeys, func(key string) bool { return tags[key] == name })
+	marked := tags[f.ownedKey()] == "owned" || slices.ContainsFunc(clusterTagKeys, func(key string) bool { return tags[key] == name })
 	return marked && (f.nameIsOurs || slices.Contains(f.ownVPCs, aws.ToString(vpc)))
 }
 
@@ -136,15 +141,23 @@ func (t Teardown) Delete(ctx context.Context, account *Account, events report.Si
 	if err != nil {
 		left = append(left, "perhaps more, since not all could be listed: "+err.Error())
 	}
-	if err := f.releaseLoadBalancers(ctx, events); err != nil {
-		events.Warnf("the cluster did not remove its own load balancers, so they go by their tags: %v", err)
-	}
-	stuck, clusterStands := false, false
+	f.vacate(ctx, events)
+	stuck, keepRoles := false, ""
 	for _, k := range kinds {
 		k.patience = cmp.Or(t.Patience, k.patience)
-		remaining := f.sweep(ctx, events, k, stuck, k.needed && clusterStands)
-		if len(remaining) > 0 && !k.early {
-			left, stuck, clusterStands = append(left, remaining...), true, clusterStands || k.bearing
+		keep := ""
+		if k.name == Role {
+			keep = keepRoles
+		}
+		remaining := f.sweep(ctx, events, k, stuck, keep)
+		if len(remaining) == 0 || k.early {
+			continue
+		}
+		left, stuck = append(left, remaining...), stuck || !k.loose
+		if k.bearing {
+			keepRoles = "EKS needs it to delete the cluster"
+		} else if !k.tagged {
+			keepRoles = cmp.Or(keepRoles, "its tags lead the janitor to what is left")
 		}
 	}
 	if len(left) == 0 {
@@ -174,26 +187,28 @@ func (t Teardown) awaitExpected(ctx context.Context, account *Account, events re
 
 // sweep deletes one kind until none is listed, and returns those that stay.
 // Once something earlier is stuck, it does not wait for what that may be blocking.
-func (f *footprint) sweep(ctx context.Context, events report.Sink, k kind, stuck, keep bool) (left []string) {
+func (f *footprint) sweep(ctx context.Context, events report.Sink, k kind, stuck bool, keepBecause string) (left []string) {
 	deadline := time.Now().Add(k.patience)
 	hopeless, announced := map[string]string{}, map[string]bool{}
 	err := Await(ctx, events, k.name+"s", func() (string, error) {
 		found, err := k.list(f, ctx)
-		if err != nil {
+		if stuck && isOutage(err) {
+			return "", errors.New(Reason(err)) // or each kind would wait out the same outage
+		} else if err != nil {
 			return "", err
 		}
 		var awaited []string
 		left = nil
 		for _, r := range found {
 			state := cmp.Or(r.state, "still listed")
-			if keep {
-				hopeless[r.id] = "kept, because EKS needs it to delete the cluster"
+			if keepBecause != "" {
+				hopeless[r.id] = "kept, because " + keepBecause
 			} else if r.remove != nil && hopeless[r.id] == "" {
 				switch err := UnlessGone(r.remove(ctx)); {
 				case err == nil && !announced[r.id]:
 					announced[r.id] = true
 					events.Notef("deleting %s %s", k.name, r.id)
-				case isBlocked(err) && !stuck:
+				case isBusy(err), !stuck && (isBlocked(err) || isOutage(err)):
 					state = Reason(err)
 				case err != nil:
 					hopeless[r.id] = err.Error()

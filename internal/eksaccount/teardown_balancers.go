@@ -4,72 +4,13 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
-
-	"github.com/phasegate/phasegate/framework/report"
 )
-
-// releaseLimit is short, because the sweep by tags comes after it.
-const releaseLimit = 3 * time.Minute
-
-// releaseLoadBalancers deletes LoadBalancer Services and Ingresses while their controllers still run.
-func (f *footprint) releaseLoadBalancers(ctx context.Context, events report.Sink) error {
-	if f.cluster == nil || f.cluster.Status != ekstypes.ClusterStatusActive && f.cluster.Status != ekstypes.ClusterStatusUpdating {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, releaseLimit)
-	defer cancel()
-	config, err := f.RESTConfig(ctx, f.cluster)
-	if err != nil {
-		return err
-	}
-	config.Timeout = 15 * time.Second
-	client, err := kubernetes.NewForConfig(config)
-	if err != nil {
-		return err
-	}
-	return Await(ctx, events, "Services and Ingresses", func() (string, error) {
-		services, err := client.CoreV1().Services("").List(ctx, metav1.ListOptions{})
-		if err != nil {
-			return "", err
-		}
-		ingresses, err := client.NetworkingV1().Ingresses("").List(ctx, metav1.ListOptions{})
-		if err != nil {
-			return "", err
-		}
-		var awaited []string
-		release := func(kind string, object metav1.ObjectMeta, remove func(context.Context, string, metav1.DeleteOptions) error) {
-			awaited = append(awaited, kind+"/"+object.Namespace+"/"+object.Name+" is being deleted")
-			if object.DeletionTimestamp == nil {
-				events.Notef("deleting %s/%s/%s", kind, object.Namespace, object.Name)
-				if failure := remove(ctx, object.Name, metav1.DeleteOptions{}); !apierrors.IsNotFound(failure) {
-					err = errors.Join(err, failure)
-				}
-			}
-		}
-		for _, ingress := range ingresses.Items {
-			release("ingress", ingress.ObjectMeta, client.NetworkingV1().Ingresses(ingress.Namespace).Delete)
-		}
-		for _, service := range services.Items {
-			if service.Spec.Type == corev1.ServiceTypeLoadBalancer {
-				release("service", service.ObjectMeta, client.CoreV1().Services(service.Namespace).Delete)
-			}
-		}
-		return strings.Join(awaited, "; "), err
-	})
-}
 
 func (f *footprint) loadBalancers(ctx context.Context) ([]resource, error) {
 	classic, classicErr := f.classicBalancers(ctx)

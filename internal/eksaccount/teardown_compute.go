@@ -93,7 +93,7 @@ func (f *footprint) launchTemplates(ctx context.Context) ([]resource, error) {
 
 // volumes are those of the cluster's PersistentVolumes.
 func (f *footprint) volumes(ctx context.Context) (found []resource, err error) {
-	filters := []ec2types.Filter{Filter("tag:kubernetes.io/cluster/"+Name(f.run), "owned")}
+	filters := []ec2types.Filter{Filter("tag:"+f.ownedKey(), "owned")}
 	volumes, err := All(ctx, ec2.NewDescribeVolumesPaginator(f.EC2, &ec2.DescribeVolumesInput{Filters: filters}),
 		func(page *ec2.DescribeVolumesOutput) []ec2types.Volume { return page.Volumes })
 	for _, volume := range volumes {

@@ -92,7 +92,7 @@ func (f *footprint) describeGroups(ctx context.Context, filter ec2types.Filter) 
 }
 
 func (f *footprint) clusterGroups(ctx context.Context) ([]ec2types.SecurityGroup, error) {
-	groups, err := f.describeGroups(ctx, Filter("tag-key", append([]string{"kubernetes.io/cluster/" + Name(f.run)}, clusterTagKeys...)...))
+	groups, err := f.describeGroups(ctx, Filter("tag-key", append([]string{f.ownedKey()}, clusterTagKeys...)...))
 	return slices.DeleteFunc(groups, func(group ec2types.SecurityGroup) bool { return !f.madeByCluster(FromEC2(group.Tags), group.VpcId) }), err
 }
 
@@ -139,6 +139,13 @@ func (f *footprint) blockers(ctx context.Context) (found []string) {
 		interfaces, _ := f.describeInterfaces(ctx, Filter("vpc-id", vpc))
 		for _, eni := range interfaces {
 			found = append(found, text.Line(fmt.Sprintf("%s still holds network interface %s (%s)", vpc, aws.ToString(eni.NetworkInterfaceId), aws.ToString(eni.Description))))
+		}
+		if out, err := f.EC2.DescribeRouteTables(ctx, &ec2.DescribeRouteTablesInput{Filters: []ec2types.Filter{Filter("vpc-id", vpc)}}); err == nil {
+			for _, table := range out.RouteTables {
+				if !slices.ContainsFunc(table.Associations, func(a ec2types.RouteTableAssociation) bool { return aws.ToBool(a.Main) }) {
+					found = append(found, fmt.Sprintf("%s still holds route table %s", vpc, aws.ToString(table.RouteTableId)))
+				}
+			}
 		}
 		groups, _ := f.describeGroups(ctx, Filter("vpc-id", vpc))
 		for _, group := range groups {

@@ -15,11 +15,16 @@ func Interval(began time.Time) time.Duration {
 	return min(50*time.Millisecond+time.Since(began)/20, 5*time.Second)
 }
 
+// outageLimit is how long AWS may throttle, fail or be out of reach before a wait gives up.
+const outageLimit = 3 * time.Minute
+
 // Await calls look until it has nothing to wait for, and shows what it waits for meanwhile.
+// It waits out an outage and an update of EKS's own, so look must be safe to repeat after those errors.
 //
 // The SDK's waiters give up on DEGRADED and on a stale read, drop the health issues, and sleep for up to two minutes.
 func Await(ctx context.Context, events report.Sink, name string, look func() (waitingFor string, err error)) error {
 	began, last := time.Now(), ""
+	answered := began
 	defer func() {
 		if last != "" {
 			events.Waiting(nil)
@@ -27,6 +32,12 @@ func Await(ctx context.Context, events report.Sink, name string, look func() (wa
 	}()
 	for {
 		reason, err := look()
+		if !isOutage(err) {
+			answered = time.Now()
+		}
+		if isBusy(err) || isOutage(err) && time.Since(answered) < outageLimit {
+			reason, err = Reason(err), nil
+		}
 		switch {
 		case err != nil && ctx.Err() != nil && last != "":
 			return fmt.Errorf("%s: %w; last seen: %s", name, context.Cause(ctx), last)
