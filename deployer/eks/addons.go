@@ -18,14 +18,15 @@ const (
 	afterNodes  moment = "after"
 )
 
-// lingering add-ons are DEGRADED without nodes, and can stay so for a quarter of an hour after their pods are ready.
-var lingering = []string{"coredns", "aws-ebs-csi-driver", "aws-efs-csi-driver"}
+// nodeAgents are the add-ons that have only a DaemonSet. Any other may have a Deployment, and so
+// be DEGRADED without nodes, and stay so for a quarter of an hour after its pods are ready.
+var nodeAgents = []string{"vpc-cni", "kube-proxy", "eks-pod-identity-agent"}
 
 func momentOf(name string) moment {
-	if slices.Contains(lingering, name) {
-		return afterNodes
+	if slices.Contains(nodeAgents, name) {
+		return beforeNodes
 	}
-	return beforeNodes
+	return afterNodes
 }
 
 // createAddons waits for none of them.

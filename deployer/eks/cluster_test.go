@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	awseks "github.com/aws/aws-sdk-go-v2/service/eks"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,6 +26,14 @@ import (
 )
 
 const webhookAddon = "amazon-cloudwatch-observability"
+
+const gatewayCRD = `{"metadata":{"name":"gateways.gateway.networking.k8s.io","annotations":{"api-approved.kubernetes.io":"unapproved"}},
+"spec":{"group":"gateway.networking.k8s.io","scope":"Namespaced","names":{"plural":"gateways","kind":"Gateway"},
+"versions":[{"name":"v1","served":true,"storage":true,"schema":{"openAPIV3Schema":{"type":"object"}}}]}}`
+
+func post(ctx context.Context, client *kubernetes.Clientset, path, object string) error {
+	return client.RESTClient().Post().AbsPath(path).SetHeader("Content-Type", "application/json").Body([]byte(object)).Do(ctx).Error()
+}
 
 func (r *run) client() *kubernetes.Clientset {
 	return got(kubernetes.NewForConfig(got(gate.LoadCluster(r.provider().Kubeconfig(), "")).Config))
@@ -59,19 +68,17 @@ func (r *run) alone(name string) []phase.Phase {
 // One cluster serves every step, since starting one is most of the cost.
 func TestAddonsAreAwaitedAfterTheNodes(t *testing.T) {
 	account := newAccount(t, fakeaws.Config{Programs: testkit.Programs(t), Behaviour: fakeaws.Awkward})
+	newVolume := func() string {
+		return *got(account.EC2.CreateVolume(t.Context(), &ec2.CreateVolumeInput{AvailabilityZone: aws.String(fakeaws.Region + "a"), Size: aws.Int32(1)})).VolumeId
+	}
+	retained, imported := newVolume(), newVolume()
 	before := account.List()
 	r := newRun(t, account, Options{Nodes: 2, Addons: []string{"vpc-cni:latest", "coredns:default", webhookAddon}})
 	testkit.Must(t, r.up(createAddonsPhase))
-	if made := account.List(); !slices.Contains(made, "add-on vpc-cni") || slices.Contains(made, "add-on coredns") {
-		t.Errorf("before the nodes there is %v", made)
-	}
 
-	t.Log("waiting before the nodes fails, and takes neither ACTIVE nor 0 of 0 for ready")
+	t.Log("waiting before the nodes takes neither ACTIVE nor 0 of 0 for ready")
 	r.staysShut(r.alone(waitAddonsPhase),
 		"addon/coredns pending: DEGRADED; InsufficientNumberOfReplicas", "aws-node pending: 0 of 0 pods, because there is no ready node")
-	early := r.alone(waitAddonsPhase)
-	early[0].Timeout = 3 * time.Second
-	fails(t, phase.Runner{Provider: r.provider(), Phases: early}.Run(testkit.Context(t), ""), "timed out", "addon/coredns")
 
 	t.Log("the split order passes, through DEGRADED")
 	testkit.Must(t, r.up(""))
@@ -115,10 +122,50 @@ func TestAddonsAreAwaitedAfterTheNodes(t *testing.T) {
 		}
 		return nil
 	})
+
+	t.Log("volumes that no tag ties to the cluster go too, if they would have gone with their claims")
+	for name, spec := range map[string]string{
+		"csi":      `"persistentVolumeReclaimPolicy":"Delete","csi":{"driver":"ebs.csi.aws.com","volumeHandle":"` + newVolume() + `"}`,
+		"in-tree":  `"persistentVolumeReclaimPolicy":"Delete","awsElasticBlockStore":{"volumeID":"aws://us-west-2a/` + newVolume() + `"}`,
+		"gone":     `"persistentVolumeReclaimPolicy":"Delete","csi":{"driver":"ebs.csi.aws.com","volumeHandle":"vol-0123456789abcdef0"}`,
+		"retained": `"persistentVolumeReclaimPolicy":"Retain","csi":{"driver":"ebs.csi.aws.com","volumeHandle":"` + retained + `"}`,
+		"imported": `"persistentVolumeReclaimPolicy":"Delete","csi":{"driver":"ebs.csi.aws.com","volumeHandle":"` + imported + `"}`,
+	} {
+		annotations := `{"pv.kubernetes.io/provisioned-by":"ebs.csi.aws.com"}`
+		if name == "imported" {
+			annotations = "{}"
+		}
+		testkit.Must(t, post(ctx, client, "/api/v1/persistentvolumes",
+			`{"metadata":{"name":"`+name+`","annotations":`+annotations+`},"spec":{"capacity":{"storage":"1Gi"},"accessModes":["ReadWriteOnce"],`+spec+`}}`))
+	}
+	testkit.Must(t, post(ctx, client, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", gatewayCRD))
+	testkit.Eventually(t, func() error {
+		return post(ctx, client, "/apis/gateway.networking.k8s.io/v1/namespaces/default/gateways", `{"apiVersion":"gateway.networking.k8s.io/v1","kind":"Gateway","metadata":{"name":"edge"}}`)
+	})
 	testkit.Must(t, r.down())
-	testkit.Contains(t, r.output(), "deleting service/default/web")
-	testkit.Lacks(t, r.output(), "deleting load balancer")
 	account.IsAsItWas(before)
+	testkit.Contains(t, r.output(), "deleting service/default/web", "deleting gateway/default/edge")
+	testkit.Lacks(t, r.output(), "deleting load balancer", "may be left")
+}
+
+func TestOnlyAddonsThatNodesNeedComeBeforeThem(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{})
+	r := newRun(t, account, Options{Addons: []string{"vpc-cni", "kube-proxy", "coredns", "metrics-server", webhookAddon}})
+	testkit.Must(t, r.act(testkit.Context(t), createAddonsPhase))
+	made := slices.DeleteFunc(account.List(), func(line string) bool { return !strings.HasPrefix(line, "add-on ") })
+	if !slices.Equal(made, []string{"add-on kube-proxy", "add-on vpc-cni"}) {
+		t.Errorf("before the nodes there is %q", made)
+	}
+	testkit.Must(t, r.down())
+}
+
+func TestAResizeWaitsOutAnUpdateOfEKSsOwn(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{})
+	r := newRun(t, account, Options{Nodes: 1}).mustAct().settled(account)
+	account.Behave(fakeaws.Behaviour{HiddenUpdates: 2})
+	r.Nodes = 2
+	testkit.Contains(t, r.mustAct().output(), "update in progress")
+	testkit.Must(t, r.down())
 }
 
 func TestNodesThatFailAreExplainedAndReplaced(t *testing.T) {
