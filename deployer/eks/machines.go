@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/phasegate/phasegate/internal/eksaccount"
 )
@@ -21,6 +22,7 @@ var (
 	armTypes = []string{"m7g.xlarge", "m7g.large", "m6g.xlarge", "m6g.large"}
 	// zonesWithoutEKS are ids, since each account has its own names for zones.
 	zonesWithoutEKS = []string{"use1-az3", "usw1-az2", "cac1-az3"}
+	lastWithAL2     = version.MajorMinor(1, 32)
 )
 
 const diskGiB = 100
@@ -38,6 +40,9 @@ func (p *Provider) amiType() types.AMITypes {
 
 // resolveMachines chooses the image, the zones, and the instance types that all those zones have.
 func (s *session) resolveMachines(ctx context.Context, r *record) (err error) {
+	if running, err := version.ParseGeneric(r.Version); err == nil && strings.HasPrefix(s.options.AMIType, "AL2_") && running.GreaterThan(lastWithAL2) {
+		return fmt.Errorf("the AMI type %s ends at Kubernetes %s; choose an AL2023 one", s.options.AMIType, lastWithAL2)
+	}
 	if s.options.UnmanagedNodes {
 		if r.Image, err = s.resolveImage(ctx, r.Version); err != nil {
 			return err
@@ -139,7 +144,34 @@ func (s *session) zonesOfExistingSubnets(ctx context.Context) ([]string, error) 
 	if len(zones) < 2 {
 		return nil, fmt.Errorf("EKS needs subnets in two zones, and %s are in one", strings.Join(s.options.SubnetIDs, ", "))
 	}
-	return slices.Sorted(maps.Keys(zones)), nil
+	return slices.Sorted(maps.Keys(zones)), s.checkPublicAddresses(ctx, out.Subnets)
+}
+
+// checkPublicAddresses refuses a subnet whose only way out is an internet gateway that its instances could not use.
+func (s *session) checkPublicAddresses(ctx context.Context, subnets []ec2types.Subnet) error {
+	input := &ec2.DescribeRouteTablesInput{Filters: []ec2types.Filter{eksaccount.Filter("vpc-id", aws.ToString(subnets[0].VpcId))}}
+	tables, err := eksaccount.All(ctx, ec2.NewDescribeRouteTablesPaginator(s.EC2, input), func(page *ec2.DescribeRouteTablesOutput) []ec2types.RouteTable { return page.RouteTables })
+	if err != nil {
+		return err
+	}
+	// The main table, for subnets that have none of their own, is under the empty id.
+	public := map[string]bool{}
+	for _, table := range tables {
+		for _, association := range table.Associations {
+			if association.SubnetId != nil || aws.ToBool(association.Main) {
+				public[aws.ToString(association.SubnetId)] = slices.ContainsFunc(table.Routes, func(route ec2types.Route) bool {
+					return aws.ToString(route.DestinationCidrBlock) == anywhere && strings.HasPrefix(aws.ToString(route.GatewayId), "igw-")
+				})
+			}
+		}
+	}
+	for _, subnet := range subnets {
+		id := aws.ToString(subnet.SubnetId)
+		if isPublic, hasTable := public[id]; (isPublic || !hasTable && public[""]) && !aws.ToBool(subnet.MapPublicIpOnLaunch) {
+			return fmt.Errorf("subnet %s routes to an internet gateway but gives instances no public address; turn on its MapPublicIpOnLaunch", id)
+		}
+	}
+	return nil
 }
 
 func (s *session) resolveImage(ctx context.Context, kubernetes string) (image, error) {

@@ -11,7 +11,10 @@ import (
 	"github.com/phasegate/phasegate/internal/eksaccount"
 )
 
-const vpcBlock = "192.168.0.0/16"
+const (
+	vpcBlock = "192.168.0.0/16"
+	anywhere = "0.0.0.0/0"
+)
 
 var subnetBlocks = []string{"192.168.0.0/18", "192.168.64.0/18"}
 
@@ -111,7 +114,7 @@ func (s *session) routeToInternet(ctx context.Context, vpc string) error {
 		return err
 	}
 	return s.adjust(ctx, "the route to "+gateway, func() error {
-		return unless(eksaccount.ErrorOf(s.EC2.CreateRoute(ctx, &ec2.CreateRouteInput{RouteTableId: table, DestinationCidrBlock: aws.String("0.0.0.0/0"), GatewayId: &gateway})), "RouteAlreadyExists")
+		return unless(eksaccount.ErrorOf(s.EC2.CreateRoute(ctx, &ec2.CreateRouteInput{RouteTableId: table, DestinationCidrBlock: aws.String(anywhere), GatewayId: &gateway})), "RouteAlreadyExists")
 	})
 }
 

@@ -16,7 +16,7 @@ import (
 	"github.com/phasegate/phasegate/internal/text"
 )
 
-// Options describe an EKS cluster. Only Dir and Run are required.
+// Options describe an EKS cluster. Only Dir and Run are required. When a run is resumed, only Nodes may have changed.
 type Options struct {
 	// Dir is the run directory.
 	Dir string
@@ -99,6 +99,10 @@ func (o *Options) validate() error {
 		return fmt.Errorf("%q is not an image id such as ami-0123456789abcdef0", o.AMI)
 	case o.AMIType != "" && o.UnmanagedNodes:
 		return errors.New("--ami-type is for a managed node group; unmanaged nodes take --ami")
+	case o.AMIType == string(types.AMITypesCustom):
+		return errors.New("the AMI type CUSTOM needs a launch template; for an image of your own, use --unmanaged-nodes and --ami")
+	case o.StaticClusterName != "" && slices.ContainsFunc(o.Addons, func(a string) bool { return strings.HasSuffix(a, ":"+latestVersion) }):
+		return errors.New("only an exact version of a static cluster's add-on can be checked, so write NAME or NAME:VERSION")
 	case len(o.SubnetIDs) == 1:
 		return errors.New("EKS needs subnets in two zones, and --subnet-ids names one")
 	case o.ClusterRoleARN != "" && o.ClusterRoleServicePrincipal != "":

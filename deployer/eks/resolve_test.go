@@ -4,6 +4,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+
 	"github.com/phasegate/phasegate/framework/checks"
 	"github.com/phasegate/phasegate/internal/fakeaws"
 	"github.com/phasegate/phasegate/internal/testkit"
@@ -23,20 +26,29 @@ func TestBadOptionsAreRefusedOffline(t *testing.T) {
 		`"AL2023_ARM_64_STANDARD"?`:   {AMIType: "AL2023_ARM64_STANDARD"},
 		"two zones":                   {SubnetIDs: []string{"subnet-1"}},
 		"not the ARN of a role":       {NodeRoleARN: "nodes"},
+		"needs a launch template":     {AMIType: "CUSTOM"},
+		"only an exact version":       {StaticClusterName: "shared", Addons: []string{"coredns:latest"}},
 		"not a URL":                   {EndpointURL: "eks"},
 		"static cluster is used as i": {StaticClusterName: "shared", UnmanagedNodes: true},
 	} {
 		if options.Dir = "run"; options.Run == "" {
 			options.Run = "r1"
 		}
-		_, err := New(options)
-		fails(t, err, want)
+		t.Run(want, func(t *testing.T) {
+			_, err := New(options)
+			fails(t, err, want)
+		})
 	}
 }
 
 func TestATypoFailsBeforeAnythingIsCreated(t *testing.T) {
 	account := newAccount(t, fakeaws.Config{})
 	_, oneZone := strangersNetwork(t, account, []string{"a", "a"}, "Name", "shared")
+	vpc, unaddressed := strangersNetwork(t, account, []string{"a", "b"}, "Name", "public")
+	gateway := got(account.EC2.CreateInternetGateway(t.Context(), &ec2.CreateInternetGatewayInput{})).InternetGateway.InternetGatewayId
+	got(account.EC2.CreateRoute(t.Context(), &ec2.CreateRouteInput{
+		RouteTableId: mainRouteTable(t, account, vpc).RouteTableId, DestinationCidrBlock: aws.String("0.0.0.0/0"), GatewayId: gateway,
+	}))
 	for want, options := range map[string]Options{
 		`no add-on "vpc-cnj" for Kubernetes 1.34; did you mean "vpc-cni"?`: {Addons: []string{"coredns", "vpc-cnj:latest"}},
 		`no version "lastest" for Kubernetes 1.34; did you mean "latest"?`: {Addons: []string{"coredns:lastest"}},
@@ -47,10 +59,14 @@ func TestATypoFailsBeforeAnythingIsCreated(t *testing.T) {
 		"has no role arn:aws:iam::123456789012:role/absent":                {NodeRoleARN: "arn:aws:iam::123456789012:role/absent"},
 		"--subnet-ids: ": {SubnetIDs: []string{"subnet-0", "subnet-1"}},
 		"m6g.large cannot run the nodes' x86_64 image": {InstanceTypes: []string{"m6g.large"}},
-		"are in one":                    {SubnetIDs: oneZone},
-		"there is no cluster elsewhere": {StaticClusterName: "elsewhere"},
+		"gives instances no public address":            {SubnetIDs: unaddressed},
+		"AL2_x86_64 ends at Kubernetes 1.32":           {AMIType: "AL2_x86_64"},
+		"are in one":                                   {SubnetIDs: oneZone},
+		"there is no cluster elsewhere":                {StaticClusterName: "elsewhere"},
 	} {
-		fails(t, newRun(t, account, options).act(testkit.Context(t), ""), "phase resolve-addons", want)
+		t.Run(want, func(t *testing.T) {
+			fails(t, newRun(t, account, options).act(testkit.Context(t), resolvePhase), want)
+		})
 	}
 	if made := mutations(account.Calls()); len(made) > 0 {
 		t.Errorf("these were called: %v", made)
