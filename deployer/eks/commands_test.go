@@ -24,9 +24,15 @@ func newShell(t *testing.T, account fakeaws.Tested) *testkit.Shell {
 
 func TestAJobCanBeRehearsed(t *testing.T) {
 	shell := testkit.NewShell(t, "cmd/kubetest2-phasegate", "cmd/kubetest2-tester-phasegate")
-	output := shell.Run(0, slices.Concat([]string{filepath.Join(testkit.Root(), "hack", "fake-aws")}, prowJob, []string{"--emit-metrics"})...).Output
+	output := shell.Run(0, slices.Concat([]string{filepath.Join(testkit.Root(), "hack", "fake-aws")}, prowJob, []string{"--emit-metrics", "--generate-ssh-key", "--up-cluster-header=X-Key:header-secret"})...).Output
 	testkit.Contains(t, output, "warning: --emit-metrics has no effect", "fake-aws: nothing is left in the account")
-	testkit.Lacks(t, output, "k8s-aws-v1", fakeaws.SecretKey)
+	testkit.Lacks(t, output, "k8s-aws-v1", fakeaws.SecretKey, "header-secret")
+	testkit.Must(t, filepath.WalkDir(filepath.Join(shell.Dir, "_artifacts"), func(path string, entry os.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			testkit.Lacks(t, testkit.Read(t, path), "k8s-aws-v1", fakeaws.SecretKey, "header-secret")
+		}
+		return err
+	}))
 	testkit.ReadJUnit(t, shell.Dir, "_artifacts", "junit_phasegate.xml").Passed(t,
 		"resolve-addons", "network", "roles", "control-plane", "create-addons", "nodes", "wait-addons", "down",
 		"control-plane/apiserver", "create-addons/apiserver", "nodes/apiserver", "wait-addons/apiserver")

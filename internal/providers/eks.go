@@ -26,20 +26,20 @@ type eksapiFlag struct {
 	name string
 	// harmless is the value that asks for nothing that we lack. It is "false" for a switch.
 	harmless string
-	// onlyReports flags change nothing in the cluster, so they get a warning and not a refusal.
-	onlyReports bool
+	// ignoredSince is set for a flag that changes nothing in the cluster, and so gets a warning and not a refusal.
+	ignoredSince string
 }
 
 var eksapiFlags = []eksapiFlag{
-	{name: "emit-metrics", harmless: "false", onlyReports: true},
-	{name: "log-bucket", onlyReports: true},
+	{name: "emit-metrics", harmless: "false", ignoredSince: "timings are in the artifacts folder"},
+	{name: "log-bucket", ignoredSince: "logs are in the artifacts folder"},
 	{name: "auto-mode", harmless: "false"},
 	{name: "capacity-reservation", harmless: "false"},
 	{name: "deploy-cloudwatch-infra", harmless: "false"},
 	{name: "efa", harmless: "false"},
 	{name: "enable-cluster-logging", harmless: "false"},
 	{name: "expected-ami"},
-	{name: "generate-ssh-key", harmless: "false"},
+	{name: "generate-ssh-key", harmless: "false", ignoredSince: "nodes get no key"},
 	{name: "instance-type-archs"},
 	{name: "ip-family", harmless: "ipv4"},
 	{name: "kubeconfig"},
@@ -68,8 +68,8 @@ func judgeEKSAPIFlags(flags *pflag.FlagSet) (warnings []string, err error) {
 	for _, flag := range eksapiFlags {
 		switch value := flags.Lookup(flag.name).Value.String(); {
 		case value == flag.harmless:
-		case flag.onlyReports:
-			warnings = append(warnings, fmt.Sprintf("--%s has no effect; timings and logs are in the artifacts folder", flag.name))
+		case flag.ignoredSince != "":
+			warnings = append(warnings, fmt.Sprintf("--%s has no effect; %s", flag.name, flag.ignoredSince))
 		case flag.harmless == "" || flag.harmless == "false":
 			err = errors.Join(err, fmt.Errorf("the eks provider does not support kubetest2-eksapi's --%s", flag.name))
 		default:
