@@ -18,14 +18,15 @@ const (
 	afterNodes  moment = "after"
 )
 
-// lingering add-ons are DEGRADED without nodes, and can stay so for a quarter of an hour after their pods are ready.
-var lingering = []string{"coredns", "aws-ebs-csi-driver", "aws-efs-csi-driver"}
+// nodeAgents are the add-ons that have only a DaemonSet. Any other may have a Deployment, and so
+// be DEGRADED without nodes, and stay so for a quarter of an hour after its pods are ready.
+var nodeAgents = []string{"vpc-cni", "kube-proxy", "eks-pod-identity-agent"}
 
 func momentOf(name string) moment {
-	if slices.Contains(lingering, name) {
-		return afterNodes
+	if slices.Contains(nodeAgents, name) {
+		return beforeNodes
 	}
-	return beforeNodes
+	return afterNodes
 }
 
 // createAddons waits for none of them.
@@ -51,7 +52,7 @@ func (s *session) createAddon(ctx context.Context, a addon) error {
 		case found == nil:
 			return "", err
 		case found.Status == types.AddonStatusCreateFailed:
-			err = eksaccount.UnlessGone(errorOf(s.EKS.DeleteAddon(ctx, &awseks.DeleteAddonInput{ClusterName: &s.name, AddonName: &a.Name})))
+			err = eksaccount.UnlessGone(eksaccount.ErrorOf(s.EKS.DeleteAddon(ctx, &awseks.DeleteAddonInput{ClusterName: &s.name, AddonName: &a.Name})))
 		case found.Status != types.AddonStatusDeleting:
 			return "", nil
 		}
@@ -70,7 +71,7 @@ func (s *session) createAddon(ctx context.Context, a addon) error {
 		},
 		create: func(ctx context.Context) (string, error) {
 			// EKS has installed its own vpc-cni, kube-proxy and coredns, which would conflict.
-			return a.String(), errorOf(s.EKS.CreateAddon(ctx, &awseks.CreateAddonInput{
+			return a.String(), eksaccount.ErrorOf(s.EKS.CreateAddon(ctx, &awseks.CreateAddonInput{
 				ClusterName: &s.name, AddonName: &a.Name, AddonVersion: &a.Version, ResolveConflicts: types.ResolveConflictsOverwrite, Tags: s.tags(),
 			}))
 		},

@@ -63,7 +63,7 @@ func (s *session) ensure(ctx context.Context, w wanted) (id string, err error) {
 			noteErr = note("") // the doubt dates from now
 		}
 		again := eksaccount.IsLag(err) || eksaccount.IsTaken(err) || w.duplicable && eksaccount.IsTransient(err)
-		if !again || noteErr != nil || time.Since(began) > lagLimit && !eksaccount.IsBusy(err) {
+		if !again || noteErr != nil || time.Since(began) > lagLimit {
 			return "", errors.Join(err, noteErr)
 		}
 		return eksaccount.Reason(err), nil
@@ -76,7 +76,7 @@ func (s *session) adjust(ctx context.Context, what string, call func() error) er
 	began := time.Now()
 	return eksaccount.Await(ctx, s.events, what, func() (string, error) {
 		err := call()
-		if eksaccount.IsBusy(err) || eksaccount.IsLag(err) && time.Since(began) < lagLimit {
+		if eksaccount.IsLag(err) && time.Since(began) < lagLimit {
 			return eksaccount.Reason(err), nil
 		}
 		return "", err
@@ -92,9 +92,6 @@ func (s *session) claim(id *string, tags eksaccount.Tags) (string, error) {
 }
 
 func (s *session) tags() eksaccount.Tags { return s.journal.read().Tags }
-
-// errorOf drops a call's reply.
-func errorOf[T any](_ *T, err error) error { return err }
 
 // unless drops an error that says that the work is already done.
 func unless(err error, codes ...string) error {
