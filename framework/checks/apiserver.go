@@ -25,12 +25,12 @@ func APIServer() gate.Check {
 				return none, err
 			}
 			return onEachReplica(ctx, view, "ready and answering", func(replica *kube.Replica) (proof, error) {
-				return proveAPIServer(ctx, replica.Client)
+				return proveAPIServer(ctx, view, replica.Client)
 			})
 		})
 }
 
-func proveAPIServer(ctx context.Context, client *kube.Client) (proof, error) {
+func proveAPIServer(ctx context.Context, view *kube.View, client *kube.Client) (proof, error) {
 	gap, err := readyz(ctx, client)
 	if err != nil {
 		return proof{}, err
@@ -42,6 +42,7 @@ func proveAPIServer(ctx context.Context, client *kube.Client) (proof, error) {
 	// A new apiserver creates this Service just after it first passes readyz, and every pod needs it.
 	_, err = client.Do(ctx, kube.Request{Path: kube.Services.Path(metav1.NamespaceDefault, "kubernetes")})
 	if apierrors.IsNotFound(err) {
+		_, _ = view.Object(ctx, kube.Services.In(metav1.NamespaceDefault), "kubernetes") // so that its creation wakes the check
 		return proof{}, despiteStatus(notYet("/readyz passes, but the kubernetes Service does not exist yet"))
 	} else if err != nil && !kube.LacksRight(err) {
 		return proof{}, err

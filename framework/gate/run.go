@@ -26,6 +26,7 @@ type entry struct {
 	dueFor *kube.View
 	// cost is the requests of its last retry, and paid what the budget has been charged for the one under way.
 	cost, paid int
+	changes    int
 }
 
 // run is one use of a gate. Observations are made on goroutines of their own,
@@ -164,7 +165,6 @@ func (r *run) wake(e *entry, view **kube.View) {
 }
 
 func (r *run) record(e *entry, observation Observation) {
-	r.settle(e)
 	if e.dropped {
 		e.sleep()
 		return
@@ -174,7 +174,8 @@ func (r *run) record(e *entry, observation Observation) {
 	}
 	previous, now := e.result, time.Now()
 	e.result.Observation = observation
-	if !e.observed || previous.State != observation.State || previous.Reason != observation.Reason {
+	changed := !e.observed || previous.State != observation.State || previous.Reason != observation.Reason
+	if r.settle(e, changed); changed {
 		e.result.Since, r.changed = now, true
 	}
 	if observation.State != Holds {

@@ -122,7 +122,8 @@ func versionOf(ctx context.Context, path string) (Version, error) {
 	return Version(found[1]), nil
 }
 
-func cacheDir(elements ...string) (string, error) {
+// CachePath is a place in the user's cache folder.
+func CachePath(elements ...string) (string, error) {
 	root, err := os.UserCacheDir()
 	if err != nil {
 		return "", fmt.Errorf("no place to keep the Kubernetes programs: %w", err)
@@ -132,7 +133,7 @@ func cacheDir(elements ...string) (string, error) {
 
 // gather links programs from several places into one folder.
 func gather(paths []string) (string, error) {
-	dir, err := cacheDir("mixed", fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(paths, "\n")))))
+	dir, err := CachePath("mixed", fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(paths, "\n")))))
 	if err != nil {
 		return "", err
 	}
@@ -149,7 +150,7 @@ func gather(paths []string) (string, error) {
 
 // cached fetches into a folder of its own and then renames it, so that a killed fetch leaves nothing that looks whole.
 func cached(ctx context.Context, version Version, progress func(string)) (string, error) {
-	dir, err := cacheDir("kubernetes", string(version))
+	dir, err := CachePath("kubernetes", string(version))
 	if err != nil || isComplete(dir) {
 		return dir, err
 	}

@@ -46,6 +46,7 @@ type ControlPlane struct {
 	authority *pki.Authority
 	etcd      *etcd
 	ports     []*reservedPort
+	toHarvest seed
 
 	mu         sync.Mutex
 	apiservers []func()
@@ -72,8 +73,13 @@ func New(ctx context.Context, config Config) (_ *ControlPlane, err error) {
 	if err := c.writeAPIServerFiles(); err != nil {
 		return nil, err
 	}
-	c.etcd, err = startEtcd(ctx, config)
-	return c, err
+	if c.etcd, err = startEtcd(ctx, config); err != nil {
+		return nil, err
+	}
+	if roles := seedFor(config.Programs); !roles.plant(ctx, c.etcd) {
+		c.toHarvest = roles
+	}
+	return c, nil
 }
 
 // Close stops the apiservers and etcd. Controllers end with their own context.
@@ -84,6 +90,7 @@ func (c *ControlPlane) Close() {
 	}
 	stopping.Wait()
 	if c.etcd != nil {
+		c.toHarvest.harvest(context.Background(), c.etcd)
 		c.etcd.close()
 	}
 	for _, port := range c.ports {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"strconv"
 	"syscall"
 	"time"
@@ -103,6 +104,7 @@ type launch struct {
 // It says on descriptor 3 how the start went. The process must exit when it returns, which frees the lock.
 func ServeDetached(ctx context.Context) error {
 	syscall.CloseOnExec(3)
+	debug.SetGCPercent(200) // etcd's heap is small, and it is on the path of every request
 	status := os.NewFile(3, "status")
 	var request launch
 	if err := json.NewDecoder(os.Stdin).Decode(&request); err != nil {

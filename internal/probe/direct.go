@@ -2,6 +2,7 @@ package probe
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -51,18 +52,13 @@ func IsUnasked(err error) bool {
 // Ask has one pod answer the call, and verifies the certificate that it serves.
 func (c Call) Ask(ctx context.Context, view *kube.View, pod *corev1.Pod, port int32) error {
 	view.Doing("a call to pod/" + pod.Name)
-	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
-	defer cancel()
-	certificate := make(chan error, 1)
-	go func() { certificate <- c.verify(ctx, view, pod, port) }()
 	answer := c.post(ctx, view, pod, port)
 	if answer != nil && !IsUnasked(answer) {
 		return answer
 	}
-	if err := <-certificate; err != nil {
-		return err
-	}
-	return answer
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	defer cancel()
+	return cmp.Or(c.verify(ctx, view, pod, port), answer)
 }
 
 // Distrusts returns an error only if the pod is seen to serve a certificate that the caBundle does not
@@ -86,6 +82,8 @@ func (c Call) post(ctx context.Context, view *kube.View, pod *corev1.Pod, port i
 	if c.Review == nil {
 		return nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	defer cancel()
 	path := kube.Pods.Path(pod.Namespace, fmt.Sprintf("https:%s:%d", pod.Name, port), "proxy") + "/" + strings.TrimPrefix(c.Path, "/")
 	response, err := view.Client().Do(ctx, kube.Request{Method: http.MethodPost, Path: path, Body: c.Review})
 	var review struct {
