@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -81,6 +82,9 @@ func (g *gateFlags) run(ctx context.Context, prepare func(context.Context) ([]ga
 	wanted, cluster, err := g.read(ctx, prepare)
 	if err != nil {
 		return cli.Usage(err)
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50) // the cache of a large cluster is most of the heap, and would otherwise take twice its size
 	}
 	recorder := record.NewRecorder("", nil)
 	var results []gate.Result

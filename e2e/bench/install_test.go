@@ -20,7 +20,7 @@ import (
 const issuer = "{apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {name: first, namespace: default}, spec: {selfSigned: {}}}"
 
 // BenchmarkCertManager gives each trial a fresh cluster. Its pods are simulated and Ready at once, so
-// it is run twice: as that is, and with the webhook's port closed for two to three seconds after it is first dialled.
+// it is run twice: as that is, and with the webhook's port closed for two to three seconds after its pod is Ready.
 func BenchmarkCertManager(b *testing.B) {
 	path := testkit.ThirdParty(b, "cert-manager/cert-manager.yaml")
 	parsed, err := document.Parse(path, []byte(testkit.Read(b, path)))

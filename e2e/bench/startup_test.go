@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -22,8 +21,15 @@ func BenchmarkVersion(b *testing.B) {
 func BenchmarkUp(b *testing.B) {
 	sh := peers.NewShell(b)
 	sh.Env = append(sh.Env, "TEST_ASSET_ETCD="+testkit.Tool(b, "etcd", "etcd"))
+	const controlPlane, whole, first = "up --until control-plane", "up --nodes 3", "up --until control-plane, the first time"
+	cache := filepath.Join(sh.Dir, "cache")
+	sh.Env = append(sh.Env, "XDG_CACHE_HOME="+cache)
+	sh.Run(0, "phasegate", "run", "--until", "control-plane")
 	up := func(name string, flags ...string) contender {
 		return contender{name: name, run: func(float64) time.Duration {
+			if name == first {
+				testkit.Must(b, os.RemoveAll(cache))
+			}
 			defer func() {
 				sh.Run(0, "phasegate", "down")
 				testkit.Must(b, os.RemoveAll(filepath.Join(sh.Dir, "_artifacts")))
@@ -37,9 +43,7 @@ func BenchmarkUp(b *testing.B) {
 		defer running.Exits(0)
 		return time.Since(began)
 	}}
-	const controlPlane, whole = "up --until control-plane", "up --nodes 3"
-	results := compare("Starting a cluster", 11, up(controlPlane, "--until", "control-plane"), up(whole, "--nodes", "3"), envtest)
-	for name, most := range map[string]float64{controlPlane: 0.8, whole: 1} {
-		target(b, fmt.Sprintf("%s ÷ envtest", name), results.ratio(name, peers.Envtest), most)
-	}
+	results := compare("Starting a cluster", 11, up(controlPlane, "--until", "control-plane"), up(whole, "--nodes", "3"), envtest, up(first, "--until", "control-plane"))
+	target(b, controlPlane+" ÷ envtest", results.ratio(controlPlane, peers.Envtest), 0.8)
+	target(b, whole+" ÷ envtest", results.ratio(whole, peers.Envtest), 1)
 }

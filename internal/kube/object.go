@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
@@ -61,6 +62,9 @@ func As[T any](o *Object) (*T, error) {
 	value, err := Decode[T](o)
 	if err != nil {
 		return nil, err
+	}
+	if pod, ok := any(value).(*corev1.Pod); ok {
+		pod.ManagedFields = nil // a third of a pod, which no check reads
 	}
 	if o.decoded == nil {
 		o.decoded = map[reflect.Type]any{}

@@ -65,7 +65,12 @@ func (f *Finder) For(ctx context.Context, matcher Matcher, hook Hook) iter.Seq[*
 }
 
 func (f *Finder) targets(ctx context.Context, catalog kube.Catalog, hook Hook) []target {
-	resources := slices.Clone(catalog.Resources)
+	// A cluster can serve thousands of resources, and the apiserver's matching code is slow to rule each out.
+	resources := slices.DeleteFunc(slices.Clone(catalog.Resources), func(served kube.Served) bool {
+		return !slices.ContainsFunc(hook.GetRules(), func(rule admissionv1.RuleWithOperations) bool {
+			return slices.Contains(rule.APIGroups, "*") || slices.Contains(rule.APIGroups, served.Group)
+		})
+	})
 	slices.SortStableFunc(resources, func(a, b kube.Served) int { return f.rank(a.Resource) - f.rank(b.Resource) })
 	var targets []target
 	for _, kind := range []target{{operation: admission.Create}, {operation: admission.Update}, {operation: admission.Update, subresource: "status"}, {operation: admission.Delete}} {

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	reviewv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -56,18 +57,14 @@ func (c Call) Ask(ctx context.Context, view *kube.View, pod *corev1.Pod, port in
 	if answer != nil && !IsUnasked(answer) {
 		return answer
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
-	defer cancel()
-	return cmp.Or(c.verify(ctx, view, pod, port), answer)
+	return cmp.Or(c.verify(ctx, view, pod, port, c.Timeout), answer)
 }
 
 // Distrusts returns an error only if the pod is seen to serve a certificate that the caBundle does not
 // verify. It is for a lone pod that has answered already, perhaps on a connection from before it changed.
 func (c Call) Distrusts(ctx context.Context, view *kube.View, pod *corev1.Pod, port int32) error {
 	const patience = 2 * time.Second // the proof does not depend on it
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if err := c.verify(ctx, view, pod, port); isUntrusted(err) {
+	if err := c.verify(ctx, view, pod, port, patience); isUntrusted(err) {
 		return err
 	}
 	return nil
@@ -109,8 +106,19 @@ func wantsClientCertificate(err error) bool {
 	return strings.Contains(err.Error(), "remote error: tls: certificate required") || strings.Contains(err.Error(), "remote error: tls: bad certificate")
 }
 
+// mostTunnels bounds the memory of port-forwards, each of which takes over half a megabyte.
+const mostTunnels = 16
+
 // verify is needed because pods/proxy accepts any certificate.
-func (c Call) verify(ctx context.Context, view *kube.View, pod *corev1.Pod, port int32) error {
+func (c Call) verify(ctx context.Context, view *kube.View, pod *corev1.Pod, port int32, timeout time.Duration) error {
+	type key struct{}
+	tunnels := kube.Local(view, key{}, func(context.Context) *semaphore.Weighted { return semaphore.NewWeighted(mostTunnels) })
+	if err := tunnels.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer tunnels.Release(1)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
 	connection, err := view.PortForward(ctx, pod.Namespace, pod.Name, port)
 	if err != nil {
 		return &UnaskedError{fmt.Errorf("port-forward: %w", err)}
