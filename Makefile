@@ -8,7 +8,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 LINT_VERSION = v2.15.0
 LINT = bin/tools/golangci-lint-$(LINT_VERSION)
 
-.PHONY: build run test test-long test-versions test-kind bench lint generate install dist clean
+.PHONY: build run test test-long test-versions test-race fuzz test-kind bench lint generate install dist clean
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/... ./examples/operator/widget-operator
@@ -26,6 +26,17 @@ test-long:
 test-versions:
 	for version in 1.29 1.34; do \
 	  PHASEGATE_TEST_VERSION=$$version go test -count=1 -timeout=40m ./framework/checks ./framework/manifest ./e2e/races ./e2e/readiness || exit; \
+	done
+
+# GOFLAGS also reaches the programs that the tests build and run.
+PACKAGES ?= ./...
+test-race:
+	CGO_ENABLED=1 GOFLAGS="$$(go env GOFLAGS) -race" GORACE=halt_on_error=1 go test -count=1 -timeout=0 -p=1 $(PACKAGES)
+
+FUZZTIME ?= 1m
+fuzz:
+	grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+	  go test -run='^$$' -fuzz="^$$name$$" -fuzztime=$(FUZZTIME) "$${file%/*}" || exit; \
 	done
 
 test-kind:

@@ -59,7 +59,7 @@ func usualWaits(b *lab.Bench, sh *testkit.Shell, w window) map[string][]string {
 	b.Must(err)
 	sh.Env = append(sh.Env, "KUBECONFIG="+sh.Write("kubeconfig", string(config)))
 	if w.through.Config.Host != b.Config.Host {
-		return map[string][]string{peers.Kubectl: {"kubectl", "get", "--raw", "/readyz"}, peers.Envtest: {"peer", "envtest-health"}}
+		return map[string][]string{peers.Kubectl: {"sh", "-c", "until kubectl get --raw /readyz; do sleep 1; done"}, peers.Envtest: {"peer", "envtest-health"}}
 	} else if len(b.Applied()) == 0 {
 		return nil
 	}

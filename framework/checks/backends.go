@@ -24,6 +24,8 @@ type backends struct {
 	// draining is set while an old pod may still hold the apiserver's open connection.
 	draining bool
 	standIn  bool
+	// verified is set once this look has verified the pods' certificates.
+	verified bool
 	// gap is why there may be more backends than these.
 	gap string
 }
@@ -125,7 +127,7 @@ func (b backends) complete(ctx context.Context, view *kube.View, observation gat
 			}
 			observation = observation.With(text.Count(len(b.pods), "pod") + " " + did)
 		}
-	} else if len(b.pods) == 1 && len(b.call.CABundle) > 0 {
+	} else if len(b.pods) == 1 && len(b.call.CABundle) > 0 && !b.verified {
 		if err := b.call.Distrusts(ctx, view, b.pods[0].pod, b.pods[0].port); err != nil {
 			return none, b.blame(b.pods[0], err)
 		}

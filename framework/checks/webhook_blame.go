@@ -29,7 +29,7 @@ func (p *hookProver) blame(behind backends, symptom, cause error) gate.Observati
 }
 
 // stillBlamed spares a webhook that fails open two scrapes, while its pod does as it did. It can only keep a gate shut.
-func (p *hookProver) stillBlamed(ctx context.Context, behind backends) (gate.Observation, bool) {
+func (p *hookProver) stillBlamed(ctx context.Context, behind *backends) (gate.Observation, bool) {
 	p.memory.Lock()
 	last := p.memory.blamed
 	p.memory.blamed = nil
@@ -38,8 +38,9 @@ func (p *hookProver) stillBlamed(ctx context.Context, behind backends) (gate.Obs
 		return none, false
 	}
 	p.sender.Close() // no round should wait for a pod that may be silent
-	behind.call = last.call
-	if _, cause := behind.ask(ctx, p.view); cause == nil || cause.Error() != last.cause {
+	behind.call.Review, behind.call.AnyAnswer = last.call.Review, last.call.AnyAnswer
+	if gap, cause := behind.ask(ctx, p.view); cause == nil || cause.Error() != last.cause {
+		behind.verified = cause == nil && gap == ""
 		return none, false
 	}
 	last.repeats++

@@ -86,13 +86,13 @@ func (r *run) retryDue() {
 // freeChanges bounds the let-off for a check whose reason changes at every look.
 const freeChanges = 10
 
-// settle pays for the rest of a retry that has ended. One that saw progress is let off, since the end may be near.
+// settle corrects the charge for a retry that has ended. One that saw progress is let off, since the end may be near.
 func (r *run) settle(e *entry, changed bool) {
 	if changed && e.changes < freeChanges {
 		e.changes, e.cost, e.retry = e.changes+1, 0, 0
 	} else if e.paid > 0 {
 		e.cost = e.view.Requests()
-		r.spend(max(e.cost-e.paid, 0))
+		r.spend(max(e.cost, 1) - e.paid)
 	}
 	e.paid = 0
 }

@@ -53,7 +53,8 @@ func Waits(sh *testkit.Shell, namespace string, objects []*unstructured.Unstruct
 	if len(lines) > 0 {
 		waits[Kubectl] = []string{"sh", "-ec", strings.Join(lines, "\n")}
 	}
-	if slices.ContainsFunc(objects, func(o *unstructured.Unstructured) bool { return o.GetKind() == kube.CRDs.Kind }) {
+	// envtest waits for CRDs, and makes no claim about their resources.
+	if slices.ContainsFunc(objects, func(o *unstructured.Unstructured) bool { return o.GetKind() == kube.CRDs.Kind }) && !slices.ContainsFunc(objects, isCustom) {
 		waits[Envtest] = []string{"peer", "envtest-crds", file}
 	}
 	return waits
@@ -78,6 +79,8 @@ func HelmInstall(namespace string) []string {
 	return []string{"./helm", "upgrade", "--install", "--wait", "--namespace", namespace, "release", "./chart"}
 }
 
+func isCustom(object *unstructured.Unstructured) bool { return !kube.IsBuiltIn(object.GroupVersionKind().Group) }
+
 func kubectlWait(object *unstructured.Unstructured) string {
 	kind := object.GroupVersionKind()
 	target := strings.TrimSuffix(kind.Kind+"."+kind.Group, ".") + "/" + object.GetName()
@@ -93,7 +96,7 @@ func kubectlWait(object *unstructured.Unstructured) string {
 		return "kubectl wait --for=condition=Available " + target
 	case kind.Kind == kube.Namespaces.Kind:
 		return "kubectl wait --for=jsonpath={.status.phase}=Active " + target
-	case kind.Kind == kube.Nodes.Kind, !kube.IsBuiltIn(kind.Group):
+	case kind.Kind == kube.Nodes.Kind, isCustom(object):
 		return "kubectl wait --for=condition=Ready " + target
 	}
 	return ""
