@@ -138,6 +138,29 @@ phases:
 	testkit.Contains(t, sh.Run(0, "phasegate", "down").Stderr, "nothing is up")
 }
 
+func TestALaterClusterGetsTheDefaultRolesAndNothingOfAUsers(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t)
+	sh.Env = append(sh.Env, "XDG_CACHE_HOME="+sh.Dir+"/cache")
+	roles := func() string {
+		up(t, sh, 0, "--until=control-plane", "--skip-suite")
+		return sh.Run(0, "kubectl", "get", "clusterroles,clusterrolebindings,roles,rolebindings", "-A", "-o=custom-columns=:.metadata.name,:.metadata.uid").Stdout
+	}
+	first := roles()
+	// The apiserver makes this Service again, and a copy of a default role has its label and its manager.
+	sh.Run(0, "sh", "-ec", `kubectl get clusterrole cluster-admin -o yaml --show-managed-fields | sed 's/name: cluster-admin/name: copy/' | kubectl create -f -
+kubectl delete clusterrole view; kubectl delete service kubernetes`)
+	sh.Run(0, "phasegate", "down")
+	if later := roles(); later != first {
+		t.Errorf("the first cluster had:\n%s\nand the next:\n%s", first, later)
+	}
+	sh.Run(0, "phasegate", "down")
+	sh.Run(0, "sh", "-ec", "truncate --size=100 cache/phasegate/roles/*.json")
+	if afresh := roles(); afresh == first || strings.Count(afresh, "\n") != strings.Count(first, "\n") {
+		t.Errorf("with a damaged cache:\n%s", afresh)
+	}
+}
+
 func TestThirdPartyManifestsInstallUnchanged(t *testing.T) {
 	for file, cases := range map[string][]string{
 		"ingress-nginx/deploy.yaml":           {"deploy/gate/validatingwebhook/ingress-nginx-admission/validate.nginx.ingress.kubernetes.io", "deploy/webhooks"},

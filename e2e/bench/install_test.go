@@ -4,13 +4,15 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/phasegate/phasegate/framework/checks"
+	"github.com/phasegate/phasegate/framework/gate"
 	"github.com/phasegate/phasegate/internal/document"
 	"github.com/phasegate/phasegate/internal/peers"
 	"github.com/phasegate/phasegate/internal/simulation"
@@ -65,15 +67,21 @@ func BenchmarkCertManager(b *testing.B) {
 	}
 }
 
-// openPortsAfter counts from when the webhook's pod is first seen to be Ready.
+// openPortsAfter counts from when the webhook's pod is Ready, whoever dials it first.
 func (c cluster) openPortsAfter(delay time.Duration) {
-	opensAt := sync.OnceValue(func() time.Time { return time.Now().Add(delay) })
+	var open atomic.Bool
 	testkit.Must(c.b, c.Local.Network.SetFault(c.b.Context(), func(*corev1.Pod) simulation.Fault {
-		if time.Now().Before(opensAt()) {
-			return simulation.Closed
+		if open.Load() {
+			return simulation.Healthy
 		}
-		return simulation.Healthy
+		return simulation.Closed
 	}))
+	ready, err := checks.Targets([]string{"deploy/cert-manager/cert-manager-webhook"}, checks.Options{})
+	testkit.Must(c.b, err)
+	go func() {
+		_, _ = gate.Gate{Checks: ready}.Wait(c.b.Context(), c.Cluster) // if it never is, the contender says so
+		time.AfterFunc(delay, func() { open.Store(true) })
+	}()
 }
 
 func (c cluster) failedWrites() (failed int) {

@@ -84,8 +84,7 @@ func BenchmarkServedCRDs(b *testing.B) {
 		waits := peers.Waits(c.sh, bench.Name, bench.Applied())
 		file := waits[peers.Phasegate][3]
 		waits[peers.Kubectl] = []string{"kubectl", "wait", "--for=condition=Established", "-f", file}
-		delete(waits, peers.Helm)         // it cannot wait without applying
-		delete(waits, peers.E2EFramework) // it has no condition for a CRD
+		delete(waits, peers.Helm) // it cannot wait without applying
 		contenders := each(waits, func(argv []string, _ float64) time.Duration { return timed(c.sh, argv...) })
 		for i := range contenders {
 			if contenders[i].name == peers.Kubectl {

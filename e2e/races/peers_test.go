@@ -1,13 +1,11 @@
 package races
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/phasegate/phasegate/framework/gate"
 	"github.com/phasegate/phasegate/internal/kubeconfig"
 	"github.com/phasegate/phasegate/internal/lab"
 	"github.com/phasegate/phasegate/internal/lab/labtest"
@@ -18,25 +16,25 @@ import (
 // windowLength is how long each contender is watched. A peer that says ready takes well under a second over it.
 const windowLength = 3 * time.Second
 
-const saidReady = "**ready**"
+const saidReady, saidNo = "**ready**", "no"
 
 // BenchmarkCorrectness prints, for each race, who says ready while its window is open.
 func BenchmarkCorrectness(b *testing.B) {
 	// Helm comes last, because it writes.
-	columns := []string{peers.Kubectl, peers.Kstatus, peers.E2EFramework, peers.Envtest, peers.Helm}
-	fmt.Printf("\n### Who says ready while a race's window is open\n\n| Race | phasegate | %s |\n|%s\n", strings.Join(columns, " | "), strings.Repeat(" --- |", len(columns)+2))
+	columns := []string{peers.Phasegate, peers.Kubectl, peers.Kstatus, peers.E2EFramework, peers.Envtest, peers.Helm}
+	fmt.Printf("\n### Who says ready while a race's window is open\n\n| Race | %s |\n|%s\n", strings.Join(columns, " | "), strings.Repeat(" --- |", len(columns)+1))
 	for _, r := range all {
 		sh := peers.NewShell(b)
 		testkit.Must(b, labtest.Lab(b).Attempt(b.Context(), func(bench *lab.Bench) {
 			w := r.stage(bench, false, func(string, ...any) {})
 			bench.Watch(w.through, w.naive).Opens()
 			bench.Watch(w.through, w.gate...).Says(w.reason)
-			row, waits := []string{r.Name, gateVerdict(bench, w)}, usualWaits(bench, sh, w)
+			row, waits := []string{r.Name}, usualWaits(bench, sh, w)
 			for _, peer := range columns {
 				row = append(row, peerVerdict(sh, waits[peer]))
 			}
 			fmt.Printf("| %s |\n", strings.Join(row, " | "))
-			if err := w.request(); row[1] == saidReady || err == nil || !strings.Contains(err.Error(), w.symptom) {
+			if err := w.request(); row[1] != saidNo || err == nil || !strings.Contains(err.Error(), w.symptom) {
 				bench.Failf("%s: the gate opened, or the window did not stay open: %v", r.Name, err)
 			}
 			w.close()
@@ -44,24 +42,18 @@ func BenchmarkCorrectness(b *testing.B) {
 	}
 }
 
-func gateVerdict(b *lab.Bench, w window) string {
-	ctx, cancel := context.WithTimeout(b.Ctx, windowLength)
-	defer cancel()
-	if _, err := (gate.Gate{Checks: w.gate}).Wait(ctx, w.through); err != nil {
-		return "no"
-	}
-	return saidReady
-}
-
 // usualWaits are for the apiserver if the race is about one, and else for all that the race installed.
 func usualWaits(b *lab.Bench, sh *testkit.Shell, w window) map[string][]string {
-	config, err := kubeconfig.Encode("race", []string{w.through.Config.Host}, w.through.Config.TLSClientConfig)
+	config, err := kubeconfig.Encode("race", w.through.Replicas, w.through.Config.TLSClientConfig)
 	b.Must(err)
 	sh.Env = append(sh.Env, "KUBECONFIG="+sh.Write("kubeconfig", string(config)))
 	if w.through.Config.Host != b.Config.Host {
-		return map[string][]string{peers.Kubectl: {"sh", "-c", "until kubectl get --raw /readyz; do sleep 1; done"}, peers.Envtest: {"peer", "envtest-health"}}
+		return map[string][]string{
+			peers.Phasegate: {"phasegate", "wait", "apiserver"}, peers.Envtest: {"peer", "envtest-health"},
+			peers.Kubectl: {"sh", "-c", "until kubectl get --raw /readyz; do sleep 1; done"},
+		}
 	} else if len(b.Applied()) == 0 {
-		return nil
+		return map[string][]string{peers.Phasegate: {"phasegate", "wait", "-n", b.Name, "lease/" + leaseName, "--for=stopped"}}
 	}
 	return peers.Waits(sh, b.Name, b.Applied())
 }
@@ -75,7 +67,7 @@ func peerVerdict(sh *testkit.Shell, wait []string) string {
 	case 0:
 		return saidReady
 	case timedOut:
-		return "no"
+		return saidNo
 	default:
 		fmt.Fprintf(sh.T.Output(), "%s: %.200s\n", wait, result.Stderr)
 		return "error"

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/phasegate/phasegate/framework/gate"
 	"github.com/phasegate/phasegate/internal/kube"
@@ -24,7 +25,7 @@ type backends struct {
 	// draining is set while an old pod may still hold the apiserver's open connection.
 	draining bool
 	standIn  bool
-	// verified is set once this look has verified the pods' certificates.
+	// verified is set once this look has verified a lone pod's certificate.
 	verified bool
 	// gap is why there may be more backends than these.
 	gap string
@@ -108,8 +109,17 @@ func (b backends) ask(ctx context.Context, view *kube.View) (gap string, err err
 
 func (b backend) String() string { return kube.Pods.Name(b.pod.Namespace, b.pod.Name) }
 
+// podFault is the only kind of error that asking pods gives.
+type podFault struct {
+	error
+	pod types.UID
+}
+
+func (f podFault) Unwrap() error { return f.error }
+
 func (b backends) blame(one backend, err error) error {
-	return despiteStatus(notYet("%s", because(kube.Services.Name(b.call.Namespace, b.call.Service), fmt.Sprintf("%s is Ready, but %v", one, err))))
+	reason := because(kube.Services.Name(b.call.Namespace, b.call.Service), fmt.Sprintf("%s is Ready, but %v", one, err))
+	return podFault{despiteStatus(notYet("%s", reason)), one.pod.UID}
 }
 
 // complete extends an observation that holds to every backend. The apiserver

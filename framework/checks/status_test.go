@@ -87,3 +87,15 @@ func FuzzParseCondition(f *testing.F) {
 		}
 	})
 }
+
+func FuzzTargets(f *testing.F) {
+	for _, seed := range []string{"deploy/web", "deploy web api pods,jobs", "nodes crds pods", "webhook/a/b helm/c"} {
+		f.Add(seed, "pod/x")
+	}
+	f.Fuzz(func(t *testing.T, words, ignore string) {
+		found, err := Targets(strings.Fields(words), Options{Ignore: []string{ignore}})
+		if err == nil && len(found) == 0 && len(strings.Fields(words)) > 0 {
+			t.Errorf("%q was taken, and checks nothing", words)
+		}
+	})
+}

@@ -115,13 +115,16 @@ func (s *scope) proveHook(ctx context.Context, view *kube.View, sender *probe.Se
 	if isNotReady(err) && (hook.FailsOpen() || len(behind.pods) > 1) {
 		// The apiserver tells nobody why a call failed open, or which pod it went to, so ask the far end.
 		if _, cause := behind.ask(ctx, view); cause != nil {
-			return prover.blame(behind, err, cause), nil
+			return prover.blame(behind, cause, because(err.Error(), cause.Error())), nil
 		}
 	}
 	if err != nil {
 		return none, despiteStatus(err)
 	}
-	return behind.complete(ctx, view, observation, observation.Proof == gate.Full)
+	if observation, err = behind.complete(ctx, view, observation, observation.Proof == gate.Full); err != nil {
+		return prover.blame(behind, err, err.Error()), nil
+	}
+	return observation, nil
 }
 
 func hookBackends(ctx context.Context, view *kube.View, hook probe.Hook) (backends, error) {

@@ -2,50 +2,58 @@ package checks
 
 import (
 	"context"
+	"errors"
+	"slices"
+	"time"
 
 	"github.com/phasegate/phasegate/framework/gate"
 	"github.com/phasegate/phasegate/internal/probe"
 )
 
-// blame is a webhook's pod that was caught at fault while the apiserver's calls failed.
+// blame is a webhook's pod that was caught at fault, and what was said of that.
 type blame struct {
+	fault podFault
 	call  probe.Call
-	cause string
 	seen  gate.Observation
-	// generation is the configuration's, and repeats counts the looks that have asked only the pods.
+	// generation is the configuration's, and repeats counts the looks since that have asked only the pod.
 	generation int64
 	repeats    int
 }
 
-// mostRepeats bounds the delay when the way to a pod through the proxy stays shut after the apiserver's own has opened.
-const mostRepeats = 9
+// These bound the delay when the proxy's way to a pod stays shut after the apiserver's own has opened.
+const (
+	repeatsPerPod = 9
+	repeatTimeout = time.Second
+)
 
-func (p *hookProver) blame(behind backends, symptom, cause error) gate.Observation {
-	seen := onlyLooksReady("%s", because(symptom.Error(), cause.Error()))
-	p.memory.Lock()
-	defer p.memory.Unlock()
-	p.memory.blamed = &blame{call: behind.call, cause: cause.Error(), seen: seen, generation: p.hook.Configuration.GetGeneration()}
+// blame keeps the pod's fault, if the cause is one, and returns the observation.
+func (p *hookProver) blame(behind backends, cause error, reason string) gate.Observation {
+	seen := onlyLooksReady("%s", reason)
+	if fault, ok := errors.AsType[podFault](cause); ok {
+		p.memory.blamed.Store(&blame{fault: fault, call: behind.call, seen: seen, generation: p.hook.Configuration.GetGeneration()})
+	}
 	return seen
 }
 
-// stillBlamed spares a webhook that fails open two scrapes, while its pod does as it did. It can only keep a gate shut.
+// stillBlamed makes a retry one request, in place of two scrapes and a call to every pod, while that pod does as it did. It can only keep a gate shut.
 func (p *hookProver) stillBlamed(ctx context.Context, behind *backends) (gate.Observation, bool) {
-	p.memory.Lock()
-	last := p.memory.blamed
-	p.memory.blamed = nil
-	p.memory.Unlock()
-	if last == nil || !p.hook.FailsOpen() || last.repeats == mostRepeats || last.generation != p.hook.Configuration.GetGeneration() {
+	last := p.memory.blamed.Swap(nil)
+	if last == nil || last.repeats >= repeatsPerPod*len(behind.pods) || last.generation != p.hook.Configuration.GetGeneration() {
+		return none, false
+	}
+	i := slices.IndexFunc(behind.pods, func(one backend) bool { return one.pod.UID == last.fault.pod })
+	if i < 0 {
 		return none, false
 	}
 	p.sender.Close() // no round should wait for a pod that may be silent
-	behind.call.Review, behind.call.AnyAnswer = last.call.Review, last.call.AnyAnswer
-	if gap, cause := behind.ask(ctx, p.view); cause == nil || cause.Error() != last.cause {
-		behind.verified = cause == nil && gap == ""
+	ctx, cancel := context.WithTimeout(ctx, repeatTimeout)
+	defer cancel()
+	gap, cause := backends{call: last.call, pods: behind.pods[i : i+1]}.ask(ctx, p.view)
+	if cause == nil || ctx.Err() != nil || cause.Error() != last.fault.Error() {
+		behind.verified = cause == nil && gap == "" && len(behind.pods) == 1
 		return none, false
 	}
 	last.repeats++
-	p.memory.Lock()
-	defer p.memory.Unlock()
-	p.memory.blamed = last
+	p.memory.blamed.Store(last)
 	return last.seen, true
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/phasegate/phasegate/framework/gate"
@@ -54,4 +55,19 @@ func TestAWebhookThatFailsOpenIsAskedDirectlyWhileDownButNotOnlySo(t *testing.T)
 	}
 	mend()
 	wantProof(t, waiting.Opens()[0], gate.Full, "answered a dry run")
+}
+
+func TestAnotherProbeIsTriedWhenAWebhookTimesOutOnTheFirst(t *testing.T) {
+	b := labtest.Parallel(t)
+	release := make(chan struct{})
+	defer close(release)
+	slowOnNew := lab.Reviewer(func(request *admissionv1.AdmissionRequest) admissionv1.AdmissionResponse {
+		if request.Operation == admissionv1.Create {
+			<-release
+		}
+		return admissionv1.AdmissionResponse{Allowed: true}
+	})
+	b.Apply("{apiVersion: v1, kind: Secret, metadata: {name: old}}")
+	installed := b.Apply(lab.Webhook{Client: newURLWebhook(t, slowOnNew).client, Rule: lab.Rule("", "secrets", "CREATE", "UPDATE"), Extra: ", timeoutSeconds: 1"}.String())
+	wantProof(t, b.Watch(b.Replica(0), installed...).Opens()[0], gate.Full, "answered a dry run")
 }

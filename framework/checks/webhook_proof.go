@@ -8,6 +8,7 @@ import (
 	"iter"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/phasegate/phasegate/internal/kube"
 	"github.com/phasegate/phasegate/internal/probe"
@@ -42,8 +43,7 @@ type probeMemory struct {
 	down bool
 	// failures counts the looks in a row at which the call failed in a way that another object might not.
 	failures int
-	// blamed is what the pods were last found to do wrong, and why that mattered.
-	blamed *blame
+	blamed   atomic.Pointer[blame]
 }
 
 func (s *scope) newHookProver(ctx context.Context, view *kube.View, sender *probe.Sender, hook probe.Hook) (*hookProver, error) {
@@ -243,7 +243,7 @@ func (p *hookProver) judgeAnswer(ctx context.Context, request *probe.Request, an
 	case answer.Kind == probe.NoAnswer:
 		return attempt{fault: answer.Err, final: true}, true
 	case answer.Kind == probe.CallFailed && named:
-		return attempt{fault: notYet("%s", answer), final: true, unreachable: answer.Unreachable()}, true
+		return attempt{fault: notYet("%s", answer), final: true, unreachable: answer.NeverConnected()}, true
 	case answer.Kind == probe.Denied && named && p.ambiguity == "" && len(p.matcher.Suspects(ctx, p.all, request, answer)) == 1:
 		return attempt{proof: proof{evidence: fmt.Sprintf("it denied a %s, which is an answer", request)}}, true
 	case p.matcher.Called(ctx, p.hook, p.all, request, answer) == probe.Yes:

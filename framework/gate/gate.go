@@ -71,8 +71,8 @@ func (g Gate) Wait(ctx context.Context, cluster Cluster) ([]Result, error) {
 }
 
 // Guard runs work while it keeps looking, and returns each time that a check
-// did not hold, with work's error. Checks that probe are looked at a few times
-// a second, and once more at the end, so a shorter lapse can go unseen.
+// did not hold, with work's error. Checks that probe are looked at as often as
+// 15 requests a second allow, and once more at the end, so a shorter lapse can go unseen.
 func (g Gate) Guard(ctx context.Context, cluster Cluster, work func(context.Context) error) ([]Lapse, error) {
 	run, err := g.start(ctx, cluster, kube.Watch)
 	if err != nil {

@@ -27,7 +27,7 @@ const officialReleases = "https://dl.k8s.io/release"
 // fetch puts the programs in staging/bin.
 func fetch(ctx context.Context, version Version, staging string, progress func(string)) error {
 	if runtime.GOOS != "linux" {
-		return errors.New("the Kubernetes servers are built only for Linux")
+		return errors.New("the Kubernetes servers are built only for Linux; use --provider=kind or --provider=existing")
 	}
 	mirror := os.Getenv(ReleaseURLVariable)
 	if micromamba, err := exec.LookPath("micromamba"); err == nil && mirror == "" {

@@ -46,7 +46,8 @@ type ControlPlane struct {
 	authority *pki.Authority
 	etcd      *etcd
 	ports     []*reservedPort
-	toHarvest seed
+	// stopHarvest is nil if the roles came from the cache.
+	stopHarvest func()
 
 	mu         sync.Mutex
 	apiservers []func()
@@ -77,7 +78,10 @@ func New(ctx context.Context, config Config) (_ *ControlPlane, err error) {
 		return nil, err
 	}
 	if roles := seedFor(config.Programs); !roles.plant(ctx, c.etcd) {
-		c.toHarvest = roles
+		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		var harvesting sync.WaitGroup
+		harvesting.Go(func() { roles.harvest(ctx, c.etcd) })
+		c.stopHarvest = func() { cancel(); harvesting.Wait() }
 	}
 	return c, nil
 }
@@ -89,8 +93,10 @@ func (c *ControlPlane) Close() {
 		stopping.Go(func() { c.StopAPIServer(replica) })
 	}
 	stopping.Wait()
+	if c.stopHarvest != nil {
+		c.stopHarvest()
+	}
 	if c.etcd != nil {
-		c.toHarvest.harvest(context.Background(), c.etcd)
 		c.etcd.close()
 	}
 	for _, port := range c.ports {

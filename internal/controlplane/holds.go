@@ -16,7 +16,6 @@ import (
 const (
 	CRDKeys               = "/registry/apiextensions.k8s.io/customresourcedefinitions"
 	ValidatingWebhookKeys = "/registry/validatingwebhookconfigurations"
-	MutatingWebhookKeys   = "/registry/mutatingwebhookconfigurations"
 	RoleBindingKeys       = "/registry/rolebindings"
 )
 

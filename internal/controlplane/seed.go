@@ -12,6 +12,7 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 
 	"github.com/phasegate/phasegate/internal/assets"
 	"github.com/phasegate/phasegate/internal/files"
@@ -23,7 +24,7 @@ import (
 var seedPrefixes = []string{"/registry/clusterroles/", "/registry/clusterrolebindings/", "/registry/roles/", "/registry/rolebindings/"}
 
 const (
-	// defaultsLabel is the value of the label that an apiserver gives them.
+	// defaultsLabel is the value of the label that an apiserver gives them. It also names itself as their manager.
 	defaultsLabel = "rbac-defaults"
 	// readyKey is written when an apiserver is first ready.
 	readyKey = "/registry/services/specs/default/kubernetes"
@@ -68,25 +69,25 @@ func (s seed) plant(ctx context.Context, e *etcd) bool {
 	return true
 }
 
-// harvest keeps the default roles that are still as they were when the apiserver was first ready, so nothing of a user's.
+// harvest waits until an apiserver is first ready, and keeps the roles that it has made by then, so nothing of a user's.
 func (s seed) harvest(ctx context.Context, e *etcd) {
 	if s == "" {
 		return
 	}
-	ready, err := e.server.Server.Range(ctx, &pb.RangeRequest{Key: []byte(readyKey), Serializable: true})
-	if err != nil || len(ready.Kvs) == 0 {
+	client := v3client.New(e.server.Server)
+	defer client.Close()
+	ready := <-client.Watch(ctx, readyKey, clientv3.WithRev(1))
+	if len(ready.Events) == 0 {
 		return
 	}
 	var objects []stored
 	for _, prefix := range seedPrefixes {
-		found, err := e.server.Server.Range(ctx, &pb.RangeRequest{
-			Key: []byte(prefix), RangeEnd: []byte(clientv3.GetPrefixRangeEnd(prefix)), MaxModRevision: ready.Kvs[0].CreateRevision, Serializable: true,
-		})
+		found, err := client.Get(ctx, prefix, clientv3.WithPrefix(), clientv3.WithRev(ready.Events[0].Kv.CreateRevision))
 		if err != nil {
 			return
 		}
 		for _, object := range found.Kvs {
-			if object.Version == 1 && bytes.Contains(object.Value, []byte(defaultsLabel)) {
+			if object.Version == 1 && bytes.Contains(object.Value, []byte(defaultsLabel)) && bytes.Contains(object.Value, []byte(assets.APIServer)) {
 				objects = append(objects, stored{string(object.Key), object.Value})
 			}
 		}

@@ -97,6 +97,7 @@ func TestAFaultNamesFileLineAndCause(t *testing.T) {
 		head + "metadata: {name: a}\n---\n\njust words":              "f.yaml:8: this is not a Kubernetes object",
 		"kind: List\nitems:\n- kind: A\n  apiVersion: a/v1\n":        "f.yaml:3: metadata.name is missing",
 		"{\n\"kind\": \"A\",\n\"a\" 1}":                              "f.yaml:3: invalid JSON",
+		"// saved by an editor\n{\n\"kind\": \"A\"}":                 "f.yaml:1: neither JSON nor YAML has // comments",
 		"kind:\u00a0A\napiVersion: v1":                               "has a no-break space",
 		"```yaml\nkind: A\n```":                                      "f.yaml:1: invalid YAML: found character that cannot start any token (remove the Markdown fence)",
 		head + strings.Repeat("# slow\n", 1<<16) + "---\njust words": "f.yaml:3: metadata.name is missing",

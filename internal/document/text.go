@@ -130,7 +130,8 @@ func lineAt(text []byte, offset int) int {
 }
 
 var (
-	yamlLine = regexp.MustCompile(`(?s)^(?:error converting YAML to JSON: )?yaml: (?:unmarshal errors:\s+)?(?:line (\d+): )?(.*)`)
+	yamlLine     = regexp.MustCompile(`(?s)^(?:error converting YAML to JSON: )?yaml: (?:unmarshal errors:\s+)?(?:line (\d+): )?(.*)`)
+	slashComment = regexp.MustCompile(`(?m)^[ \t]*//`)
 	// template matches {{ where a YAML key or value would start.
 	template = regexp.MustCompile(`(?m)^[^#"'\n]*\{\{.*$`)
 )
@@ -148,6 +149,10 @@ func SyntaxError(file string, firstLine int, text []byte, err error) error {
 		if at := lineAt(text, found[0]); placeless || (at >= line-1 && at <= line+1) {
 			return Errorf(file, firstLine+at-1, "this is an unrendered template ({{ ... }}); render it first, with helm template for example")
 		}
+	}
+	// After a |, the slashes may be a line of a block of text.
+	if found := slashComment.FindIndex(text); found != nil && lineAt(text, found[0]) <= line && !bytes.Contains(text[:found[0]], []byte("|")) {
+		return Errorf(file, firstLine+lineAt(text, found[0])-1, "neither JSON nor YAML has // comments; remove it, or use #")
 	}
 	if lines := bytes.Split(text, []byte("\n")); line <= len(lines) {
 		switch content := bytes.TrimLeft(lines[line-1], " "); {

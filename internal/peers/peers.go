@@ -39,10 +39,9 @@ func NewShell(t testing.TB) *testkit.Shell {
 func Waits(sh *testkit.Shell, namespace string, objects []*unstructured.Unstructured) map[string][]string {
 	file := WriteChart(sh, objects)
 	waits := map[string][]string{
-		Phasegate:    {"phasegate", "wait", "-f", file},
-		Helm:         append(HelmInstall(namespace), "--take-ownership", "--force-conflicts"),
-		Kstatus:      {"peer", "kstatus", file},
-		E2EFramework: {"peer", "e2e-framework", file},
+		Phasegate: {"phasegate", "wait", "-f", file},
+		Helm:      append(HelmInstall(namespace), "--take-ownership", "--force-conflicts"),
+		Kstatus:   {"peer", "kstatus", file},
 	}
 	var lines []string
 	for _, object := range objects {
@@ -52,6 +51,9 @@ func Waits(sh *testkit.Shell, namespace string, objects []*unstructured.Unstruct
 	}
 	if len(lines) > 0 {
 		waits[Kubectl] = []string{"sh", "-ec", strings.Join(lines, "\n")}
+	}
+	if slices.ContainsFunc(objects, func(o *unstructured.Unstructured) bool { return o.GroupVersionKind().Group == kube.Deployments.Group }) {
+		waits[E2EFramework] = []string{"peer", "e2e-framework", file}
 	}
 	// envtest waits for CRDs, and makes no claim about their resources.
 	if slices.ContainsFunc(objects, func(o *unstructured.Unstructured) bool { return o.GetKind() == kube.CRDs.Kind }) && !slices.ContainsFunc(objects, isCustom) {
@@ -79,7 +81,9 @@ func HelmInstall(namespace string) []string {
 	return []string{"./helm", "upgrade", "--install", "--wait", "--namespace", namespace, "release", "./chart"}
 }
 
-func isCustom(object *unstructured.Unstructured) bool { return !kube.IsBuiltIn(object.GroupVersionKind().Group) }
+func isCustom(object *unstructured.Unstructured) bool {
+	return !kube.IsBuiltIn(object.GroupVersionKind().Group)
+}
 
 func kubectlWait(object *unstructured.Unstructured) string {
 	kind := object.GroupVersionKind()

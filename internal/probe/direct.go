@@ -116,9 +116,9 @@ func (c Call) verify(ctx context.Context, view *kube.View, pod *corev1.Pod, port
 	if err := tunnels.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer tunnels.Release(1)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	context.AfterFunc(ctx, func() { tunnels.Release(1) }) // an upgrade that stalls does not end with ctx
 	connection, err := view.PortForward(ctx, pod.Namespace, pod.Name, port)
 	if err != nil {
 		return &UnaskedError{fmt.Errorf("port-forward: %w", err)}

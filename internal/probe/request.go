@@ -166,6 +166,13 @@ func (a Answer) Unreachable() bool {
 	return (a.Kind == CallFailed || a.Kind == ConversionFailed) && unreachable.MatchString(a.Err.Error())
 }
 
+var neverConnected = regexp.MustCompile(`connection refused|x509: certificate|no endpoints available`)
+
+// NeverConnected is Unreachable without the timeouts, which one object may cause.
+func (a Answer) NeverConnected() bool {
+	return a.Unreachable() && neverConnected.MatchString(a.Err.Error())
+}
+
 // Reached reports whether a request that matches the hook got as far as it, judging by where it stopped.
 // The suspects are the hooks that match the request and have the name that the answer gives.
 func (a Answer) Reached(hook Hook, suspects []Hook) Certainty {

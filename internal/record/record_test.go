@@ -2,6 +2,7 @@ package record_test
 
 import (
 	"bytes"
+	"encoding/xml"
 	"errors"
 	"fmt"
 	"strings"
@@ -106,4 +107,21 @@ func TestAVersion1ReportOpensWholeAndANewerOneIsRefused(t *testing.T) {
 	}
 	_, err = record.Parse([]byte(`{"version": 2, "phases": "another shape"}`))
 	testkit.Contains(t, fmt.Sprint(err), "version 2 report")
+}
+
+func FuzzTextInReports(f *testing.F) {
+	f.Add(hostile)
+	f.Fuzz(func(t *testing.T, name string) {
+		testkit.Must(t, sample(name, nil).Read(func(r *record.Report) error {
+			for line := range strings.Lines(r.Annotations()) {
+				if !strings.HasPrefix(line, "::error title=") && !strings.HasPrefix(line, "::warning") || strings.ContainsRune(line, '\r') {
+					t.Errorf("a stray line in the annotations: %q", line)
+				}
+			}
+			junit, junitErr := r.JUnit()
+			encoded, jsonErr := r.JSON()
+			_, parseErr := record.Parse(encoded)
+			return errors.Join(junitErr, jsonErr, parseErr, xml.Unmarshal(junit, &struct{}{}))
+		}))
+	})
 }
