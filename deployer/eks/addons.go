@@ -29,17 +29,27 @@ func momentOf(name string) moment {
 	return afterNodes
 }
 
-// createAddons waits for none of them.
+// createAddons creates those that are due by now, in place of any that has failed since an earlier phase. It waits for none.
 func createAddons(now moment) step {
 	return func(ctx context.Context, s *session) error {
 		for _, a := range s.journal.read().Addons {
-			if momentOf(a.Name) == now {
+			if now == afterNodes || momentOf(a.Name) == beforeNodes {
 				if err := s.createAddon(ctx, a); err != nil {
 					return err
 				}
 			}
 		}
 		return nil
+	}
+}
+
+// afterAgents lets a resumed run replace a network add-on whose failure has kept the nodes from being ready.
+func afterAgents(addNodes step) step {
+	return func(ctx context.Context, s *session) error {
+		if err := createAddons(beforeNodes)(ctx, s); err != nil {
+			return err
+		}
+		return addNodes(ctx, s)
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/phasegate/phasegate/framework/gate"
 	"github.com/phasegate/phasegate/framework/phase"
 	"github.com/phasegate/phasegate/framework/report"
+	"github.com/phasegate/phasegate/internal/eksaccount"
 	"github.com/phasegate/phasegate/internal/fakeaws"
 	"github.com/phasegate/phasegate/internal/testkit"
 )
@@ -202,23 +203,28 @@ func TestNodesThatFailAreExplainedAndReplaced(t *testing.T) {
 	account.IsAsItWas(before)
 }
 
-func TestAFailedAddonIsBrokenAndThenReplaced(t *testing.T) {
+func TestAFailedAddonIsBrokenAndThenReplacedWhereverTheRunResumes(t *testing.T) {
 	account := newAccount(t, fakeaws.Config{})
-	r := newRun(t, account, Options{Nodes: 1, Addons: []string{"vpc-cni"}})
-	testkit.Must(t, r.act(testkit.Context(t), phase.ControlPlane))
-	got(eksOf(account).CreateAddon(t.Context(), &awseks.CreateAddonInput{ClusterName: aws.String("phasegate-r1"), AddonName: aws.String("vpc-cni")}))
-	connected := got(r.provider().connect(t.Context()))
+	r := newRun(t, account, Options{Nodes: 1, Addons: []string{"vpc-cni"}}).mustAct()
+	connected, cluster, name := got(r.provider().connect(t.Context())), "phasegate-r1", "vpc-cni"
 	becomes := func(state gate.State, reason string) {
 		testkit.Eventually(t, func() error {
-			if seen := judgeAddon(addon{"vpc-cni", defaultVersion}, got(connected.Addon(t.Context(), "phasegate-r1", "vpc-cni"))); seen.State != state || !strings.Contains(seen.Reason, reason) {
+			if seen := judgeAddon(addon{name, defaultVersion}, got(connected.Addon(t.Context(), cluster, name))); seen.State != state || !strings.Contains(seen.Reason, reason) {
 				return errors.New(seen.Reason)
 			}
 			return nil
 		})
 	}
-	becomes(gate.Broken, "CREATE_FAILED; ConfigurationConflict")
-	r.mustAct()
-	becomes(gate.Holds, "ACTIVE")
+	for _, resumed := range []string{createAddonsPhase, phase.Nodes, waitAddonsPhase} {
+		got(eksOf(account).DeleteAddon(t.Context(), &awseks.DeleteAddonInput{ClusterName: &cluster, AddonName: &name}))
+		testkit.Eventually(t, func() error {
+			return eksaccount.ErrorOf(eksOf(account).CreateAddon(t.Context(), &awseks.CreateAddonInput{ClusterName: &cluster, AddonName: &name}))
+		})
+		becomes(gate.Broken, "CREATE_FAILED; ConfigurationConflict")
+		delete(r.progress, resumed)
+		testkit.Must(t, r.act(testkit.Context(t), resumed))
+		becomes(gate.Holds, "ACTIVE")
+	}
 	testkit.Must(t, r.down())
 }
 

@@ -187,6 +187,22 @@ func TestDownGoesOnPastAnErrorAndNamesWhatIsLeft(t *testing.T) {
 	}
 }
 
+func TestAClusterThatCouldNotBeDescribedAtFirstIsKeptForTheNextDown(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{})
+	before := account.List()
+	r, denied := newRun(t, account, Options{Nodes: 1, UnmanagedNodes: true}).mustAct(), false
+	account.Intercept(func(call fakeaws.Call) fakeaws.Fault {
+		if call.Action != "eks:DescribeCluster" || denied {
+			return fakeaws.NoFault
+		}
+		denied = true
+		return fakeaws.Deny
+	})
+	fails(t, r.down(), "cluster phasegate-r1: kept, because", "role phasegate-r1-nodes: kept")
+	testkit.Must(t, r.down())
+	account.IsAsItWas(before)
+}
+
 func TestDownNamesAStrangerInOurVPC(t *testing.T) {
 	account := newAccount(t, fakeaws.Config{})
 	r := newRun(t, account, Options{})

@@ -132,12 +132,12 @@ func (p *Provider) connect(ctx context.Context) (*eksaccount.Account, error) {
 func (p *Provider) Phases() []phase.Phase {
 	o := p.options
 	nodes := gate.Gate{Checks: []gate.Check{checks.Nodes(o.Nodes)}}
-	addNodes := p.action(createNodeGroup)
+	addNodes := p.action(afterAgents(createNodeGroup))
 	switch {
 	case p.isStatic():
 		addNodes = nil
 	case o.UnmanagedNodes:
-		addNodes, nodes.Checks = p.action(createScalingGroup), append(nodes.Checks, p.scalingGroupCheck())
+		addNodes, nodes.Checks = p.action(afterAgents(createScalingGroup)), append(nodes.Checks, p.scalingGroupCheck())
 	default:
 		nodes.Checks = append(nodes.Checks, p.nodeGroupCheck())
 	}

@@ -84,7 +84,9 @@ type footprint struct {
 	cluster *ekstypes.Cluster
 	// nameIsOurs is false if somebody else's cluster has, or may have, the name that ours would.
 	nameIsOurs bool
-	ownVPCs    []string
+	// described is false if it is not known whether the cluster exists.
+	described bool
+	ownVPCs   []string
 }
 
 // footprintOf returns what it could learn even with an error.
@@ -94,7 +96,8 @@ func (a *Account) footprintOf(ctx context.Context, run string) (*footprint, erro
 	if cluster != nil && a.Owns(run, cluster.Tags) {
 		f.cluster = cluster
 	}
-	f.nameIsOurs = clusterErr == nil && cluster == f.cluster
+	f.described = clusterErr == nil
+	f.nameIsOurs = f.described && cluster == f.cluster
 	vpcs, err := a.VPCs(ctx, run)
 	for _, vpc := range vpcs {
 		f.ownVPCs = append(f.ownVPCs, aws.ToString(vpc.VpcId))
@@ -137,27 +140,30 @@ func (t Teardown) Delete(ctx context.Context, account *Account, events report.Si
 	}
 	t.awaitExpected(ctx, account, events)
 	var left []string
-	f, err := account.footprintOf(ctx, t.Run)
-	if err != nil {
+	var f *footprint
+	if err := Await(ctx, events, "the cluster and its VPC", func() (_ string, err error) {
+		f, err = account.footprintOf(ctx, t.Run)
+		return "", err
+	}); err != nil {
 		left = append(left, "perhaps more, since not all could be listed: "+err.Error())
 	}
 	f.vacate(ctx, events)
-	stuck, keepRoles := false, ""
+	// keep says, by kind, why it must stay for now.
+	stuck, keep := false, map[string]string{}
+	if !f.described {
+		keep[Cluster] = "what it has made could not be found at first"
+	}
 	for _, k := range kinds {
 		k.patience = cmp.Or(t.Patience, k.patience)
-		keep := ""
-		if k.name == Role {
-			keep = keepRoles
-		}
-		remaining := f.sweep(ctx, events, k, stuck, keep)
+		remaining := f.sweep(ctx, events, k, stuck, keep[k.name])
 		if len(remaining) == 0 || k.early {
 			continue
 		}
 		left, stuck = append(left, remaining...), stuck || !k.loose
 		if k.bearing {
-			keepRoles = "EKS needs it to delete the cluster"
+			keep[Role] = "EKS needs it to delete the cluster"
 		} else if !k.tagged {
-			keepRoles = cmp.Or(keepRoles, "its tags lead the janitor to what is left")
+			keep[Role] = cmp.Or(keep[Role], "its tags lead the janitor to what is left")
 		}
 	}
 	if len(left) == 0 {

@@ -264,7 +264,7 @@ func (j *Job) Up(ctx context.Context) error {
 // downTimeout is for a cloud; it only has to end a teardown that is stuck.
 const downTimeout = 90 * time.Minute
 
-// Down removes the cluster, whether or not ctx has ended. The journal goes only if nothing is left.
+// Down removes the cluster, whether or not ctx has ended. The journal goes only if nothing is left for us to remove.
 func (j *Job) Down(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), downTimeout)
 	defer cancel()
@@ -273,7 +273,11 @@ func (j *Job) Down(ctx context.Context) error {
 			events.Notef("no resource was leased, so nothing was made")
 			return j.journal.remove()
 		}
-		if err := errors.Join(j.provider.Down(ctx, events), j.releaseLease(ctx)); err != nil {
+		downErr, releaseErr := j.provider.Down(ctx, events), j.releaseLease(ctx)
+		if downErr != nil && releaseErr == nil && j.lease != nil {
+			// The credentials went back with the resource, so no later command could do more.
+			return errors.Join(downErr, fmt.Errorf("%s has been released, and Boskos wipes what is left", j.lease.Name), j.journal.remove())
+		} else if err := errors.Join(downErr, releaseErr); err != nil {
 			return err
 		}
 		return j.journal.remove()
