@@ -228,9 +228,10 @@ func TestAVolumeThatStaysHoldsNothingUpAndIsNotForgotten(t *testing.T) {
 	// A deleted load balancer's interface lingers in this way.
 	lingering, tries := got(account.EC2.CreateNetworkInterface(ctx, &ec2.CreateNetworkInterfaceInput{SubnetId: &subnets[0]})).NetworkInterface.NetworkInterfaceId, 0
 	account.Intercept(func(call fakeaws.Call) fakeaws.Fault {
-		if call.Action == "ec2:DeleteVolume" {
+		switch call.Action {
+		case "ec2:DeleteVolume":
 			return fakeaws.Deny
-		} else if call.Action == "ec2:DeleteSubnet" {
+		case "ec2:DeleteSubnet":
 			if tries++; tries == 3 {
 				got(account.EC2.DeleteNetworkInterface(ctx, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: lingering}))
 			}

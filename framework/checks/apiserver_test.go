@@ -53,7 +53,9 @@ func TestReplicasBehindALoadBalancer(t *testing.T) {
 	wantProof(t, b.Watch(balanced, hook...).Opens()[0], gate.Full, "on 2 apiservers")
 
 	release := b.Hold(b.Local.HoldWatches(1, controlplane.CRDKeys))
-	waiting := b.Watch(balanced, b.Apply(lab.CRD{}.String())...)
+	installed := b.Apply(lab.CRD{}.String())
+	b.Watch(b.Replica(0), installed...).Opens() // or a watch through the held one would never see it Established
+	waiting := b.Watch(balanced, installed...)
 	waiting.Says("apiserver 192.0.2.2:", "Established, but")
 	release()
 	waiting.Opens()

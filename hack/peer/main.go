@@ -13,7 +13,7 @@ import (
 
 const usage = `usage: peer kstatus|e2e-framework|envtest-crds FILE
        peer envtest|envtest-health
-       peer peak-memory COMMAND...`
+       peer peak-memory COMMAND [ARGUMENTS]`
 
 func main() {
 	if err := run(context.Background(), os.Args[1:]); err != nil {
