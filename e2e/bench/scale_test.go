@@ -45,6 +45,9 @@ func tenant(number int) string {
 
 const nodesPerTenant = 10
 
+// digestion lets the install's own load pass: the controller manager takes up new kinds every 30 seconds.
+const digestion = 45 * time.Second
+
 // BenchmarkScale grows one cluster tenfold, and waits for all of it at both sizes.
 func BenchmarkScale(b *testing.B) {
 	c := startCluster(b)
@@ -61,6 +64,7 @@ func BenchmarkScale(b *testing.B) {
 			}
 			c.sh.Run(0, apply...)
 		}
+		time.Sleep(digestion)
 		var took samples
 		var peaks []float64
 		var last time.Time

@@ -25,8 +25,8 @@ type backends struct {
 	// draining is set while an old pod may still hold the apiserver's open connection.
 	draining bool
 	standIn  bool
-	// verified is set once this look has verified a lone pod's certificate.
-	verified bool
+	// distrust verifies a lone pod's certificate, once. It may be started early, to run beside the dry run.
+	distrust func() error
 	// gap is why there may be more backends than these.
 	gap string
 }
@@ -75,6 +75,9 @@ func findBackends(ctx context.Context, view *kube.View, caller metav1.Object, ca
 			found.pods = append(found.pods, backend{pod, port})
 		}
 	}
+	if pods := found.pods; len(pods) == 1 && len(call.CABundle) > 0 {
+		found.distrust = sync.OnceValue(func() error { return call.Distrusts(ctx, view, pods[0].pod, pods[0].port) })
+	}
 	switch {
 	case len(behind.pods) > 0 && len(found.pods) == 0:
 		return found, notYet("%s: no pod has a port named %s", name, service.Spec.Ports[i].TargetPort.StrVal)
@@ -112,14 +115,15 @@ func (b backend) String() string { return kube.Pods.Name(b.pod.Namespace, b.pod.
 // podFault is the only kind of error that asking pods gives.
 type podFault struct {
 	error
-	pod types.UID
+	pod         types.UID
+	certificate bool
 }
 
 func (f podFault) Unwrap() error { return f.error }
 
 func (b backends) blame(one backend, err error) error {
 	reason := because(kube.Services.Name(b.call.Namespace, b.call.Service), fmt.Sprintf("%s is Ready, but %v", one, err))
-	return podFault{despiteStatus(notYet("%s", reason)), one.pod.UID}
+	return podFault{despiteStatus(notYet("%s", reason)), one.pod.UID, probe.IsUntrusted(err)}
 }
 
 // complete extends an observation that holds to every backend. The apiserver
@@ -137,8 +141,8 @@ func (b backends) complete(ctx context.Context, view *kube.View, observation gat
 			}
 			observation = observation.With(text.Count(len(b.pods), "pod") + " " + did)
 		}
-	} else if len(b.pods) == 1 && len(b.call.CABundle) > 0 && !b.verified {
-		if err := b.call.Distrusts(ctx, view, b.pods[0].pod, b.pods[0].port); err != nil {
+	} else if b.distrust != nil {
+		if err := b.distrust(); err != nil {
 			return none, b.blame(b.pods[0], err)
 		}
 	}

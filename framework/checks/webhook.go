@@ -100,9 +100,10 @@ func (s *scope) proveHook(ctx context.Context, view *kube.View, sender *probe.Se
 	if err != nil {
 		return none, err
 	}
-	if seen, still := prover.stillBlamed(ctx, &behind); still {
+	if seen, still := prover.stillBlamed(ctx, behind); still {
 		return seen, nil
 	}
+	prover.beside = behind.distrust
 	observation, err := onEachReplica(ctx, view, "answered a dry run", func(replica *kube.Replica) (proof, error) {
 		return prover.prove(ctx, replica)
 	})

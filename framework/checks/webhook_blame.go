@@ -22,7 +22,7 @@ type blame struct {
 
 // These bound the delay when the proxy's way to a pod stays shut after the apiserver's own has opened.
 const (
-	repeatsPerPod = 9
+	repeatsPerPod = 30
 	repeatTimeout = time.Second
 )
 
@@ -36,7 +36,7 @@ func (p *hookProver) blame(behind backends, cause error, reason string) gate.Obs
 }
 
 // stillBlamed makes a retry one request, in place of two scrapes and a call to every pod, while that pod does as it did. It can only keep a gate shut.
-func (p *hookProver) stillBlamed(ctx context.Context, behind *backends) (gate.Observation, bool) {
+func (p *hookProver) stillBlamed(ctx context.Context, behind backends) (gate.Observation, bool) {
 	last := p.memory.blamed.Swap(nil)
 	if last == nil || last.repeats >= repeatsPerPod*len(behind.pods) || last.generation != p.hook.Configuration.GetGeneration() {
 		return none, false
@@ -48,9 +48,9 @@ func (p *hookProver) stillBlamed(ctx context.Context, behind *backends) (gate.Ob
 	p.sender.Close() // no round should wait for a pod that may be silent
 	ctx, cancel := context.WithTimeout(ctx, repeatTimeout)
 	defer cancel()
-	gap, cause := backends{call: last.call, pods: behind.pods[i : i+1]}.ask(ctx, p.view)
+	last.call.AnswerOnly = !last.fault.certificate
+	_, cause := backends{call: last.call, pods: behind.pods[i : i+1]}.ask(ctx, p.view)
 	if cause == nil || ctx.Err() != nil || cause.Error() != last.fault.Error() {
-		behind.verified = cause == nil && gap == "" && len(behind.pods) == 1
 		return none, false
 	}
 	last.repeats++

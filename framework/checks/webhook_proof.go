@@ -33,6 +33,8 @@ type hookProver struct {
 	// ambiguity is why calls counted under the hook's name may not be its own.
 	ambiguity string
 	memory    *probeMemory
+	// beside, if set, is work that the look will need, to be done while the calls are counted.
+	beside func() error
 }
 
 // probeMemory keeps the probe that last got as far as a webhook, so that a retry is one request and not a search.
@@ -189,6 +191,9 @@ func (p *hookProver) try(ctx context.Context, replica *kube.Replica, request *pr
 		if tried, decided := p.judgeAnswer(ctx, request, p.sender.Send(ctx, replica, request)); decided {
 			return tried
 		}
+	}
+	if p.beside != nil {
+		go p.beside() //nolint:errcheck // it keeps its result for whoever calls it next
 	}
 	for round := 1; ; round++ {
 		counted, answer := p.sender.SendCounted(ctx, replica, request)

@@ -57,6 +57,8 @@ type Request struct {
 	Accept      string
 	ContentType string
 	Body        []byte
+	// Answering, if set, is called when a successful answer begins, before its body is read.
+	Answering func()
 }
 
 // Response is an answer with any status code.
@@ -139,6 +141,9 @@ func (c *Client) Do(ctx context.Context, request Request) (Response, error) {
 		return response, err
 	}
 	defer stream.Close()
+	if request.Answering != nil {
+		request.Answering()
+	}
 	response.Body, err = io.ReadAll(stream)
 	return response, plain(err)
 }

@@ -37,6 +37,8 @@ type Call struct {
 	AnyAnswer bool
 	// AnyCertificate is for an APIService that asks the apiserver not to verify one.
 	AnyCertificate bool
+	// AnswerOnly leaves the certificate out, for a call that is to prove nothing.
+	AnswerOnly bool
 }
 
 // UnaskedError says that a pod could not be asked, which is no fault of the pod.
@@ -54,7 +56,7 @@ func IsUnasked(err error) bool {
 func (c Call) Ask(ctx context.Context, view *kube.View, pod *corev1.Pod, port int32) error {
 	view.Doing("a call to pod/" + pod.Name)
 	answer := c.post(ctx, view, pod, port)
-	if answer != nil && !IsUnasked(answer) {
+	if c.AnswerOnly || (answer != nil && !IsUnasked(answer)) {
 		return answer
 	}
 	return cmp.Or(c.verify(ctx, view, pod, port, c.Timeout), answer)
@@ -64,13 +66,14 @@ func (c Call) Ask(ctx context.Context, view *kube.View, pod *corev1.Pod, port in
 // verify. It is for a lone pod that has answered already, perhaps on a connection from before it changed.
 func (c Call) Distrusts(ctx context.Context, view *kube.View, pod *corev1.Pod, port int32) error {
 	const patience = 2 * time.Second // the proof does not depend on it
-	if err := c.verify(ctx, view, pod, port, patience); isUntrusted(err) {
+	if err := c.verify(ctx, view, pod, port, patience); IsUntrusted(err) {
 		return err
 	}
 	return nil
 }
 
-func isUntrusted(err error) bool {
+// IsUntrusted reports whether a pod's fault is its certificate.
+func IsUntrusted(err error) bool {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	return untrusted
 }
@@ -127,7 +130,7 @@ func (c Call) verify(ctx context.Context, view *kube.View, pod *corev1.Pod, port
 	config := &tls.Config{ServerName: c.Service + "." + c.Namespace + ".svc", RootCAs: x509.NewCertPool(), InsecureSkipVerify: c.AnyCertificate}
 	config.RootCAs.AppendCertsFromPEM(c.CABundle)
 	err = tls.Client(connection, config).HandshakeContext(ctx)
-	switch untrusted := isUntrusted(err); {
+	switch untrusted := IsUntrusted(err); {
 	case err == nil || wantsClientCertificate(err):
 		return nil
 	case untrusted && len(bytes.TrimSpace(c.CABundle)) == 0:

@@ -44,8 +44,9 @@ type counters struct {
 // acceptMetrics prefers protobuf, in which an apiserver writes the page several times faster.
 const acceptMetrics = "application/vnd.google.protobuf;proto=io.prometheus.client.MetricFamily;encoding=delimited,text/plain;q=0.5"
 
-func scrape(ctx context.Context, client *kube.Client) (counters, error) {
-	response, err := client.Do(ctx, kube.Request{Path: "/metrics", Accept: acceptMetrics})
+// scrape calls taken, which may be nil, as soon as the counts are fixed: an apiserver gathers them all before it sends any.
+func scrape(ctx context.Context, client *kube.Client, taken func()) (counters, error) {
+	response, err := client.Do(ctx, kube.Request{Path: "/metrics", Accept: acceptMetrics, Answering: taken})
 	if err != nil {
 		return counters{}, err
 	}

@@ -37,24 +37,27 @@ var errOtherProcess = errors.New("two requests in a row were answered by differe
 func play(ctx context.Context, client *kube.Client, orders []order, previous *Round) (*Round, error) {
 	round := &Round{answers: map[*Request]Answer{}}
 	counted := slices.ContainsFunc(orders, func(o order) bool { return o.counted })
+	var mu sync.Mutex
+	var sent sync.WaitGroup
+	sendAll := sync.OnceFunc(func() {
+		for _, placed := range orders {
+			sent.Go(func() {
+				answer := placed.request.send(ctx, client)
+				mu.Lock()
+				defer mu.Unlock()
+				round.answers[placed.request] = answer
+			})
+		}
+	})
 	if counted && previous != nil && time.Since(previous.countedAt) < backToBack {
 		round.before = previous.after
 	} else if counted {
-		round.before, round.Uncounted = scrape(ctx, client)
+		round.before, round.Uncounted = scrape(ctx, client, sendAll)
 	}
-	var mu sync.Mutex
-	var sent sync.WaitGroup
-	for _, placed := range orders {
-		sent.Go(func() {
-			answer := placed.request.send(ctx, client)
-			mu.Lock()
-			defer mu.Unlock()
-			round.answers[placed.request] = answer
-		})
-	}
+	sendAll()
 	sent.Wait()
 	if counted && round.Uncounted == nil {
-		if round.after, round.Uncounted = scrape(ctx, client); round.Uncounted == nil {
+		if round.after, round.Uncounted = scrape(ctx, client, nil); round.Uncounted == nil {
 			round.countedAt = time.Now()
 		}
 	}
