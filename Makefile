@@ -31,7 +31,7 @@ test-versions:
 # GOFLAGS also reaches the programs that the tests build and run.
 PACKAGES ?= ./...
 test-race:
-	CGO_ENABLED=1 GOFLAGS="$$(go env GOFLAGS) -race" GORACE=halt_on_error=1 go test -count=1 -timeout=0 -p=1 $(PACKAGES)
+	CGO_ENABLED=1 GOFLAGS="$$(go env GOFLAGS) -race" GORACE=halt_on_error=1 go test -count=1 -timeout=0 $(PACKAGES)
 
 FUZZTIME ?= 1m
 fuzz:
