@@ -33,10 +33,13 @@ PACKAGES ?= ./...
 test-race:
 	CGO_ENABLED=1 GOFLAGS="$$(go env GOFLAGS) -race" GORACE=halt_on_error=1 go test -count=1 -timeout=0 $(PACKAGES)
 
+# go test -fuzz would rebuild every dependency for coverage, where only our own code is of interest.
 FUZZTIME ?= 1m
+FUZZER = $(CURDIR)/bin/test/fuzzer
 fuzz:
 	grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
-	  go test -run='^$$' -fuzz="^$$name$$" -fuzztime=$(FUZZTIME) "$${file%/*}" || exit; \
+	  go test -c -gcflags='github.com/phasegate/phasegate/...=-d=libfuzzer' -o '$(FUZZER)' "$${file%/*}" && cd "$${file%/*}" && \
+	  '$(FUZZER)' -test.run='^$$' -test.fuzz="^$$name$$" -test.fuzztime=$(FUZZTIME) -test.fuzzcachedir='$(FUZZER)-cache' && cd '$(CURDIR)' || exit; \
 	done
 
 test-kind:
