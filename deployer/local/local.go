@@ -154,7 +154,7 @@ func (p *Provider) addNodes(ctx context.Context, _ report.Sink) error {
 
 // Attach reports whether a cluster is running in the directory, and if so gives it this provider's backends.
 func (p *Provider) Attach(ctx context.Context) (bool, error) {
-	if alive, err := p.dir.IsAlive(); err != nil || !alive {
+	if alive, err := p.dir.IsAlive(ctx); err != nil || !alive {
 		return false, err
 	}
 	p.markStarted()
@@ -168,8 +168,8 @@ func (p *Provider) Hold(held bool) phase.Phase {
 	if held {
 		proof = checks.Stopped
 	}
-	return phase.Phase{Gate: gate.Gate{Checks: leaseChecks(proof)}, Action: func(context.Context, report.Sink) error {
-		if alive, err := p.dir.IsAlive(); err != nil || !alive {
+	return phase.Phase{Gate: gate.Gate{Checks: leaseChecks(proof)}, Action: func(ctx context.Context, _ report.Sink) error {
+		if alive, err := p.dir.IsAlive(ctx); err != nil || !alive {
 			return cmp.Or(err, fmt.Errorf("no local cluster is running in %s", p.dir))
 		}
 		return p.dir.SetHeld(held)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"sync"
 
 	"github.com/phasegate/phasegate/internal/assets"
 	"github.com/phasegate/phasegate/internal/files"
@@ -85,24 +86,34 @@ func (c *ControlPlane) numbered(name string, replica int) string {
 }
 
 // StartAPIServer starts one apiserver, counted from 0, unless it is running. It does not wait for it to answer.
-func (c *ControlPlane) StartAPIServer(replica int) error {
+//
+// The first one asked for starts alone, and the others once it has founded the cluster. An apiserver that hears
+// of the new kubernetes Service before its IPAddress gives up its start-up check, and is never ready.
+func (c *ControlPlane) StartAPIServer(replica int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.apiservers[replica] != nil {
-		return nil
+		return
 	}
-	apiserver, err := c.start(c.numbered(assets.APIServer, replica), assets.APIServer, c.apiserverArgs(replica))
-	if err != nil {
-		return err
+	if c.founder == nil {
+		c.founder = &replica
 	}
+	follows := replica != *c.founder
 	ctx, stop := context.WithCancel(context.Background())
-	c.apiservers[replica] = func() { stop(); <-apiserver.Done() }
-	go func() {
-		if err := apiserver.wait(ctx); err != nil {
+	var running sync.WaitGroup
+	running.Go(func() {
+		if follows {
+			select {
+			case <-c.founded:
+			case <-ctx.Done():
+				return
+			}
+		}
+		if err := c.run(ctx, c.numbered(assets.APIServer, replica), assets.APIServer, c.apiserverArgs(replica)); err != nil {
 			c.config.Died(err)
 		}
-	}()
-	return nil
+	})
+	c.apiservers[replica] = func() { stop(); running.Wait() }
 }
 
 // StopAPIServer kills one apiserver, and returns once it is gone.

@@ -31,12 +31,8 @@ func (c *ControlPlane) RunController(ctx context.Context, name string) error {
 			"--flex-volume-plugin-dir="+filepath.Join(c.config.Sockets, "plugins"))
 	}
 	c.releaseLease(ctx, name)
-	controller, err := c.start(name, name, args)
-	if err != nil {
-		return err
-	}
 	defer c.releaseLease(context.WithoutCancel(ctx), name)
-	return controller.wait(ctx)
+	return c.run(ctx, name, name, args)
 }
 
 // releaseLease does for a program that we know is gone what it does not do for itself.

@@ -36,7 +36,7 @@ type Config struct {
 	Names []string
 	// AuditLog records every request in Logs.
 	AuditLog bool
-	// Died is called when a program exits without being asked to.
+	// Died is called when an apiserver cannot start, or exits without being asked to.
 	Died func(error)
 }
 
@@ -46,16 +46,19 @@ type ControlPlane struct {
 	authority *pki.Authority
 	etcd      *etcd
 	ports     []*reservedPort
-	// stopHarvest is nil if the roles came from the cache.
-	stopHarvest func()
+	// founded is closed when an apiserver has first been ready.
+	founded      chan struct{}
+	stopFounding func()
 
 	mu         sync.Mutex
 	apiservers []func()
+	// founder is the apiserver that was started first.
+	founder *int
 }
 
 // New starts etcd and reserves the apiservers' addresses, but starts none of them.
 func New(ctx context.Context, config Config) (_ *ControlPlane, err error) {
-	c := &ControlPlane{config: config, authority: pki.NewAuthority("phasegate"), apiservers: make([]func(), config.Replicas)}
+	c := &ControlPlane{config: config, authority: pki.NewAuthority("phasegate"), founded: make(chan struct{}), apiservers: make([]func(), config.Replicas)}
 	defer func() {
 		if err != nil {
 			c.Close()
@@ -77,12 +80,19 @@ func New(ctx context.Context, config Config) (_ *ControlPlane, err error) {
 	if c.etcd, err = startEtcd(ctx, config); err != nil {
 		return nil, err
 	}
-	if roles := seedFor(config.Programs); !roles.plant(ctx, c.etcd) {
-		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-		var harvesting sync.WaitGroup
-		harvesting.Go(func() { roles.harvest(ctx, c.etcd) })
-		c.stopHarvest = func() { cancel(); harvesting.Wait() }
-	}
+	roles := seedFor(config.Programs)
+	planted := roles.plant(ctx, c.etcd)
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var founding sync.WaitGroup
+	founding.Go(func() {
+		if revision, ok := c.etcd.awaitFounding(ctx); ok {
+			close(c.founded)
+			if !planted {
+				roles.harvest(ctx, c.etcd, revision)
+			}
+		}
+	})
+	c.stopFounding = func() { cancel(); founding.Wait() }
 	return c, nil
 }
 
@@ -93,8 +103,8 @@ func (c *ControlPlane) Close() {
 		stopping.Go(func() { c.StopAPIServer(replica) })
 	}
 	stopping.Wait()
-	if c.stopHarvest != nil {
-		c.stopHarvest()
+	if c.stopFounding != nil {
+		c.stopFounding()
 	}
 	if c.etcd != nil {
 		c.etcd.close()
@@ -136,36 +146,25 @@ func (c *ControlPlane) path(name string) string { return filepath.Join(c.config.
 // childEnv trades memory for a faster start, and keeps a proxy from seeing traffic that is not meant to leave the machine.
 var childEnv = []string{"GOGC=400", "HTTP_PROXY=", "HTTPS_PROXY=", "http_proxy=", "https_proxy="}
 
-// program is a running Kubernetes program.
-type program struct {
-	*process.Process
-	name, log string
-}
-
-// start runs a program that is killed, not asked to stop: it has nothing to save, and would take seconds over it.
-func (c *ControlPlane) start(name, file string, args []string) (program, error) {
-	p := program{name: name, log: filepath.Join(c.config.Logs, name+".log")}
-	log, err := files.Append(p.log)
+// run returns nil once ctx has ended and the program is stopped, or else why the program died.
+// It is killed, not asked to stop: it has nothing to save, and would take seconds over it.
+func (c *ControlPlane) run(ctx context.Context, name, file string, args []string) error {
+	log, err := files.Append(filepath.Join(c.config.Logs, name+".log"))
 	if err != nil {
-		return p, err
+		return err
 	}
 	defer log.Close()
 	argv := append([]string{filepath.Join(c.config.Programs, file)}, args...)
-	if p.Process, err = process.Start(process.Spec{Argv: argv, Env: childEnv, Dir: c.config.State, Stdout: log, Stderr: log}); err != nil {
-		return p, fmt.Errorf("starting %s: %w", name, err)
+	program, err := process.Start(process.Spec{Argv: argv, Env: childEnv, Dir: c.config.State, Stdout: log, Stderr: log})
+	if err != nil {
+		return fmt.Errorf("starting %s: %w", name, err)
 	}
-	return p, nil
-}
-
-// wait returns nil once ctx has ended and the program is stopped, or else why the program died.
-func (p program) wait(ctx context.Context) error {
-	err := p.Wait(ctx)
-	if ctx.Err() != nil {
+	if err = program.Wait(ctx); ctx.Err() != nil {
 		return nil
 	}
 	how := "exit status 0"
 	if err != nil {
 		how = err.Error()
 	}
-	return fmt.Errorf("%s died (%s); the last lines of its log:%s", p.name, how, text.Quote(process.LastLines(p.log)))
+	return fmt.Errorf("%s died (%s); the last lines of its log:%s", name, how, text.Quote(process.LastLines(log.Name())))
 }

@@ -7,7 +7,9 @@ import (
 	"os"
 	"path/filepath"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 	"google.golang.org/grpc"
@@ -68,6 +70,17 @@ func embedEtcd(settings *embed.Config) (server *embed.Etcd, err error) {
 		}
 	}()
 	return embed.StartEtcd(settings)
+}
+
+// awaitFounding returns the revision of the kubernetes Service, which an apiserver makes when it is first ready.
+func (e *etcd) awaitFounding(ctx context.Context) (revision int64, ok bool) {
+	client := v3client.New(e.server.Server)
+	defer client.Close()
+	made := <-client.Watch(ctx, "/registry/services/specs/default/kubernetes", clientv3.WithRev(1))
+	if len(made.Events) == 0 {
+		return 0, false
+	}
+	return made.Events[0].Kv.CreateRevision, true
 }
 
 func (e *etcd) close() {

@@ -23,12 +23,8 @@ import (
 
 var seedPrefixes = []string{"/registry/clusterroles/", "/registry/clusterrolebindings/", "/registry/roles/", "/registry/rolebindings/"}
 
-const (
-	// defaultsLabel is the value of the label that an apiserver gives them. It also names itself as their manager.
-	defaultsLabel = "rbac-defaults"
-	// readyKey is written when an apiserver is first ready.
-	readyKey = "/registry/services/specs/default/kubernetes"
-)
+// defaultsLabel is the value of the label that an apiserver gives them. It also names itself as their manager.
+const defaultsLabel = "rbac-defaults"
 
 // seed is the path of the roles of one build of the apiserver, or empty if there is no cache.
 type seed string
@@ -69,20 +65,16 @@ func (s seed) plant(ctx context.Context, e *etcd) bool {
 	return true
 }
 
-// harvest waits until an apiserver is first ready, and keeps the roles that it has made by then, so nothing of a user's.
-func (s seed) harvest(ctx context.Context, e *etcd) {
+// harvest keeps the roles that were there when the cluster was founded, so nothing of a user's.
+func (s seed) harvest(ctx context.Context, e *etcd, founding int64) {
 	if s == "" {
 		return
 	}
 	client := v3client.New(e.server.Server)
 	defer client.Close()
-	ready := <-client.Watch(ctx, readyKey, clientv3.WithRev(1))
-	if len(ready.Events) == 0 {
-		return
-	}
 	var objects []stored
 	for _, prefix := range seedPrefixes {
-		found, err := client.Get(ctx, prefix, clientv3.WithPrefix(), clientv3.WithRev(ready.Events[0].Kv.CreateRevision))
+		found, err := client.Get(ctx, prefix, clientv3.WithPrefix(), clientv3.WithRev(founding))
 		if err != nil {
 			return
 		}

@@ -106,9 +106,10 @@ func (p *plane) startLocal(ctx context.Context, config Config) (http.Handler, er
 	p.client, clientErr = kubernetes.NewForConfig(own)
 	transport, transportErr := rest.TransportFor(asCreator)
 	target, urlErr := url.Parse(asCreator.Host)
-	if err := errors.Join(clientErr, transportErr, urlErr, p.local.StartAPIServers()); err != nil {
+	if err := errors.Join(clientErr, transportErr, urlErr); err != nil {
 		return nil, errors.Join(err, p.local.Close())
 	}
+	p.local.StartAPIServers()
 	return &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 	}, nil

@@ -59,9 +59,7 @@ func New(ctx context.Context, config localcluster.Config) (*Cluster, error) {
 
 // Boot starts an apiserver, and the controllers if they are not running, and returns once pods can be made.
 func (c *Cluster) Boot(ctx context.Context, replica int) error {
-	if err := c.StartAPIServer(replica); err != nil {
-		return err
-	}
+	c.StartAPIServer(replica)
 	cluster := gate.Cluster{Config: c.Admin, Replicas: c.Servers()[replica : replica+1]}
 	if _, err := (gate.Gate{Checks: []gate.Check{checks.APIServer()}}).Wait(ctx, cluster); err != nil {
 		return err

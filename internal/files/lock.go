@@ -28,12 +28,28 @@ func TryLock(path, holder string) (*Lock, error) {
 	}
 	if err = flock(file, syscall.LOCK_EX); err == nil {
 		if err = file.Truncate(0); err == nil {
-			_, _ = file.WriteString(holder) // a full disk must not keep anyone from cleaning up
-			return &Lock{file}, nil
+			return InheritLock(file, holder), nil
 		}
 	}
 	file.Close()
 	return nil, err
+}
+
+// File is for a child to inherit. If our copy is then closed, and not unlocked, the lock passes with no moment free.
+func (l *Lock) File() *os.File { return l.file }
+
+// InheritLock takes over the File of a lock that names no holder yet.
+func InheritLock(file *os.File, holder string) *Lock {
+	syscall.CloseOnExec(int(file.Fd()))
+	_, _ = file.WriteString(holder) // a full disk must not keep anyone from cleaning up
+	return &Lock{file}
+}
+
+// IsGoneFrom reports whether the lock's file has been removed from the path, or replaced there.
+func (l *Lock) IsGoneFrom(path string) bool {
+	ours, ourErr := l.file.Stat()
+	now, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist) || (err == nil && ourErr == nil && !os.SameFile(ours, now))
 }
 
 func flock(file *os.File, how int) error {
@@ -73,8 +89,13 @@ func (w *LockWatch) Holder() (string, bool) {
 
 // WaitFree reports whether the lock came free before ctx ended.
 func (w *LockWatch) WaitFree(ctx context.Context) bool {
+	return w.WaitFreeOr(ctx, func() bool { return false })
+}
+
+// WaitFreeOr reports whether the lock came free, or an attempt succeeded while it was held, before ctx ended.
+func (w *LockWatch) WaitFreeOr(ctx context.Context, attempt func() bool) bool {
 	for {
-		if _, held := w.Holder(); !held {
+		if _, held := w.Holder(); !held || attempt() {
 			return true
 		}
 		select {

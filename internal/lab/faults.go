@@ -128,7 +128,7 @@ func (b *Bench) RestartStalled(replica int, keys string) (release func()) {
 	b.Cleanup(func() { b.Open(checks.APIServer()) })
 	b.Local.StopAPIServer(replica)
 	release = b.Hold(b.Local.HoldReads(replica, keys))
-	b.Must(b.Local.StartAPIServer(replica))
+	b.Local.StartAPIServer(replica)
 	return release
 }
 

@@ -77,7 +77,8 @@ func (l *Lab) bringUp(ctx context.Context) (err error) {
 	if l.Cluster, err = gate.LoadCluster(l.Kubeconfig, ""); err != nil {
 		return err
 	}
-	if err := errors.Join(l.Local.StartAPIServers(), await(checks.APIServer())); err != nil {
+	l.Local.StartAPIServers()
+	if err := await(checks.APIServer()); err != nil {
 		return err
 	}
 	l.Local.StartControllers()

@@ -57,22 +57,24 @@ type Cluster struct {
 
 // New starts etcd and the network, and writes the kubeconfig. StartAPIServers comes next.
 func New(ctx context.Context, config Config) (*Cluster, error) {
-	return newCluster(ctx, config, "")
-}
-
-// newCluster writes holder in the lock that shows that the cluster lives.
-func newCluster(ctx context.Context, config Config, holder string) (_ *Cluster, err error) {
-	c := &Cluster{Dir: config.Dir, config: config}
-	if err := os.MkdirAll(c.Dir.state(), files.PrivateDir); err != nil {
+	alive, err := config.Dir.claim(ctx)
+	if err != nil {
 		return nil, err
 	}
-	if c.alive, err = files.WaitLock(ctx, c.Dir.aliveLock(), holder); err != nil {
-		return nil, fmt.Errorf("a cluster already runs in %s: %w", c.Dir, err)
+	c, err := newCluster(ctx, config, alive)
+	if err != nil {
+		alive.Unlock()
+		return nil, err
 	}
+	return c, nil
+}
+
+func newCluster(ctx context.Context, config Config, alive *files.Lock) (_ *Cluster, err error) {
+	c := &Cluster{Dir: config.Dir, config: config, alive: alive}
 	c.life, c.end = context.WithCancel(context.WithoutCancel(ctx))
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, c.Close())
+			err = errors.Join(err, c.shutDown())
 		}
 	}()
 	if c.log, err = files.Append(filepath.Join(c.Dir.Logs(), "cluster.log")); err != nil {
@@ -104,13 +106,10 @@ func (c *Cluster) simulator() *rest.Config {
 func (c *Cluster) died(err error) { c.notices.post(Notice{Fatal: true, Message: err.Error()}) }
 
 // StartAPIServers starts those that are not running, and does not wait for them.
-func (c *Cluster) StartAPIServers() error {
+func (c *Cluster) StartAPIServers() {
 	for replica := range c.config.Replicas {
-		if err := c.StartAPIServer(replica); err != nil {
-			return err
-		}
+		c.StartAPIServer(replica)
 	}
-	return nil
 }
 
 // SetHeld stops or restarts the controllers, soon, by changing their config file.

@@ -1,8 +1,10 @@
 package localcluster
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -30,8 +32,19 @@ func (d Dir) state(elements ...string) string {
 	return filepath.Join(append([]string{string(d), "local-cluster"}, elements...)...)
 }
 
-// aliveLock is held for as long as the cluster lives.
+// aliveLock is held from before the cluster's process starts until it is gone.
 func (d Dir) aliveLock() string { return d.state("alive") }
+
+func (d Dir) claim(ctx context.Context) (*files.Lock, error) {
+	if err := os.MkdirAll(d.state(), files.PrivateDir); err != nil {
+		return nil, err
+	}
+	alive, err := files.WaitLock(ctx, d.aliveLock(), "")
+	if err != nil {
+		return nil, fmt.Errorf("a cluster already runs in %s: %w", d, err)
+	}
+	return alive, nil
+}
 
 // socketsNote holds the path of the sockets' folder, which cannot be in the run directory: a socket's path has about 100 bytes.
 func (d Dir) socketsNote() string { return d.state("sockets") }
@@ -73,15 +86,4 @@ func (d Dir) clean() error {
 		err = nil
 	}
 	return errors.Join(err, files.Remove(d.Kubeconfig()), os.RemoveAll(d.state()))
-}
-
-// IsAlive reports whether a cluster is running in the directory.
-func (d Dir) IsAlive() (bool, error) {
-	watch, err := files.WatchLock(d.aliveLock())
-	if err != nil {
-		return false, err
-	}
-	defer watch.Close()
-	_, held := watch.Holder()
-	return held, nil
 }

@@ -9,96 +9,13 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os"
-	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
-	"syscall"
-	"time"
 
-	"github.com/phasegate/phasegate/internal/files"
 	"github.com/phasegate/phasegate/internal/process"
 	"github.com/phasegate/phasegate/internal/simulation"
 	"github.com/phasegate/phasegate/internal/text"
 )
-
-// ServeCommand is the hidden argument for which a program that detaches clusters must call ServeDetached.
-const ServeCommand = "__serve"
-
-// Hosting says which process a cluster lives in.
-type Hosting int
-
-// The ways to host a cluster.
-const (
-	// InProcess ends with the caller.
-	InProcess Hosting = iota
-	// Tethered is a process of its own, which cleans up after itself if the caller is killed.
-	Tethered
-	// Detached outlives the caller.
-	Detached
-)
-
-// DefaultHosting is set by our commands, which alone have ServeCommand.
-var DefaultHosting = InProcess
-
-// Start starts a cluster and its apiservers, in place of any dead one's remains.
-func Start(ctx context.Context, config Config, hosting Hosting) error {
-	if err := errors.Join(config.Dir.clean(), os.RemoveAll(config.Dir.Logs())); err != nil {
-		return err
-	}
-	if hosting != InProcess {
-		return startDetached(launch{Config: config, Tethered: hosting == Tethered})
-	}
-	started := make(chan error, 1)
-	go func() {
-		if cluster := serve(context.WithoutCancel(ctx), config, "", func(err error) { started <- err }); cluster != nil {
-			cluster.alive.Unlock()
-		}
-	}()
-	return <-started
-}
-
-// startDetached cannot be cancelled: the start takes a moment, and a teardown must find it finished.
-func startDetached(request launch) error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	logPath := filepath.Join(request.Dir.Logs(), "cluster.log")
-	log, err := files.Append(logPath)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	status, statusWriter, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	defer status.Close()
-	// It has a session and output of its own, because Prow waits for whoever holds the job's.
-	host := exec.Command(self, ServeCommand)
-	host.Dir, host.Stdout, host.Stderr, host.ExtraFiles = "/", log, log, []*os.File{statusWriter}
-	host.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	input, err := host.StdinPipe()
-	if err == nil {
-		err = host.Start()
-	}
-	statusWriter.Close()
-	if err != nil {
-		return fmt.Errorf("starting the cluster's process: %w", err)
-	}
-	go host.Wait()                             //nolint:errcheck // this reaps it, and holds its input open until then
-	_ = json.NewEncoder(input).Encode(request) // if it has died, its log says why
-	switch message, _ := io.ReadAll(status); string(message) {
-	case startedMessage:
-		return nil
-	case "":
-		return fmt.Errorf("the cluster's process died:%s", text.Quote(process.LastLines(logPath)))
-	default:
-		return errors.New(string(message))
-	}
-}
 
 func (d Dir) open(ctx context.Context, path string, argument any) (io.ReadCloser, error) {
 	sockets, err := d.sockets()
@@ -169,39 +86,4 @@ func (d Dir) Follow(ctx context.Context, warn func(string)) error {
 		return nil
 	}
 	return fmt.Errorf("the local cluster's own process died%s", text.Quote(process.LastLines(filepath.Join(d.Logs(), "cluster.log"))))
-}
-
-// stopGrace is ample for a cluster that is not stuck.
-const stopGrace = 15 * time.Second
-
-// Stop ends the cluster, if one is running, and removes all that it leaves but its logs.
-func (d Dir) Stop(ctx context.Context) error {
-	// The lock is opened before the cluster can remove it, and is free only once its process is gone.
-	watch, err := files.WatchLock(d.aliveLock())
-	if err != nil {
-		return err
-	}
-	defer watch.Close()
-	if holder, held := watch.Holder(); held {
-		patience, cancel := context.WithTimeout(ctx, stopGrace)
-		defer cancel()
-		// While the lock is held, the process id written in it is its holder's and nobody else's.
-		pid, _ := strconv.Atoi(holder)
-		if d.call(patience, "/stop", struct{}{}) != nil && pid > 0 && patience.Err() == nil {
-			signalHolder(watch, pid, syscall.SIGTERM)
-		}
-		if !watch.WaitFree(patience) && pid > 0 {
-			signalHolder(watch, pid, syscall.SIGKILL)
-		}
-		if !watch.WaitFree(ctx) {
-			return fmt.Errorf("the local cluster in %s did not stop: %w", d, context.Cause(ctx))
-		}
-	}
-	return d.clean()
-}
-
-func signalHolder(watch *files.LockWatch, pid int, signal syscall.Signal) {
-	if _, held := watch.Holder(); held {
-		_ = syscall.Kill(pid, signal) // it may have just gone
-	}
 }

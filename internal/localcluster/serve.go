@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/phasegate/phasegate/internal/files"
 	"github.com/phasegate/phasegate/internal/simulation"
 )
 
@@ -24,42 +25,41 @@ const controlSocket = "control"
 const orphanCheck = 2 * time.Second
 
 // serve runs a cluster until it is told to stop or ctx ends. It calls started
-// once, when the socket answers or with why it never will. The cluster that it
-// returns is shut down, but its lock is still held.
-func serve(ctx context.Context, config Config, holder string, started func(error)) *Cluster {
-	cluster, err := newCluster(ctx, config, holder)
+// once, when the socket answers or with why it never will. Freeing the lock is left to the caller.
+func serve(ctx context.Context, config Config, alive *files.Lock, started func(error)) {
+	cluster, err := newCluster(ctx, config, alive)
 	if err != nil {
 		started(err)
-		return nil
+		return
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	listener, err := net.Listen("unix", filepath.Join(cluster.sockets, controlSocket))
-	if err = errors.Join(err, cluster.StartAPIServers()); err != nil {
+	if err != nil {
 		started(errors.Join(err, cluster.shutDown()))
-		return cluster
+		return
 	}
-	server := &http.Server{Handler: cluster.routes(stop), ReadHeaderTimeout: time.Minute}
+	cluster.StartAPIServers()
+	server := &http.Server{Handler: cluster.routes(ctx, stop), ReadHeaderTimeout: time.Minute}
 	go server.Serve(listener) //nolint:errcheck // it ends with Close
 	defer server.Close()
 	started(nil)
-	ours, _ := os.Stat(cluster.Dir.aliveLock())
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
 		case <-time.After(orphanCheck):
-			if now, err := os.Stat(cluster.Dir.aliveLock()); errors.Is(err, os.ErrNotExist) || (err == nil && !os.SameFile(ours, now)) {
+			if alive.IsGoneFrom(cluster.Dir.aliveLock()) {
 				cluster.abandon()
-				return cluster
+				return
 			}
 		}
 	}
 	_ = cluster.shutDown() // Stop cleans again, and has someone to tell
-	return cluster
 }
 
-func (c *Cluster) routes(stop func()) http.Handler {
+func (c *Cluster) routes(serving context.Context, stop func()) http.Handler {
 	routes := http.NewServeMux()
+	routes.Handle("POST /ping", handler(func(context.Context, struct{}) error { return serving.Err() }))
 	routes.Handle("POST /controllers", handler(func(context.Context, struct{}) error { c.StartControllers(); return nil }))
 	routes.Handle("POST /nodes", handler(c.SetNodes))
 	routes.Handle("POST /backends", handler(func(_ context.Context, backends []simulation.Backend) error {
@@ -101,8 +101,9 @@ type launch struct {
 }
 
 // ServeDetached is the whole of the hidden command that a detached cluster runs in.
-// It says on descriptor 3 how the start went. The process must exit when it returns, which frees the lock.
+// It says on descriptor 3 how the start went, and is given the lock on 4. The process must exit when it returns, which frees the lock.
 func ServeDetached(ctx context.Context) error {
+	inherited = files.InheritLock(os.NewFile(4, "alive"), strconv.Itoa(os.Getpid()))
 	syscall.CloseOnExec(3)
 	debug.SetGCPercent(200) // etcd's heap is small, and it is on the path of every request
 	status := os.NewFile(3, "status")
@@ -118,7 +119,7 @@ func ServeDetached(ctx context.Context) error {
 			stop()
 		}()
 	}
-	lastServed = serve(ctx, request.Config, strconv.Itoa(os.Getpid()), func(err error) {
+	serve(ctx, request.Config, inherited, func(err error) {
 		message := startedMessage
 		if err != nil {
 			message = err.Error()
@@ -129,7 +130,7 @@ func ServeDetached(ctx context.Context) error {
 	return nil
 }
 
-// lastServed keeps the lock's file from being collected, and so closed, before the process exits.
-var lastServed *Cluster //nolint:unused // being reachable is its use
+// inherited keeps the lock's file from being collected, and so closed, before the process exits.
+var inherited *files.Lock
 
 const startedMessage = "started"

@@ -9,6 +9,7 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -58,6 +59,19 @@ func Lacks(t testing.TB, text string, parts ...string) {
 	for _, part := range parts {
 		if strings.Contains(text, part) {
 			t.Fatalf("%q should not be in:\n%s", part, text)
+		}
+	}
+}
+
+// AtTheLimit is for a test of what is said when time runs out, which has no event to wait on. A busy machine may not
+// get that far in time, so the limit is doubled until the attempt's output has every part. It returns that output.
+func AtTheLimit(t testing.TB, limit time.Duration, attempt func(limit string) (output string), parts ...string) string {
+	t.Helper()
+	for ; ; limit *= 2 {
+		output := attempt(limit.String())
+		if limit > Patience/4 || !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(output, part) }) {
+			Contains(t, output, parts...)
+			return output
 		}
 	}
 }
