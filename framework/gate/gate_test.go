@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/internal/kube"
 	"github.com/phasegate/phasegate/internal/testkit"
 )
 
@@ -171,5 +172,30 @@ func TestGuardReportsEachLapseWithItsLength(t *testing.T) {
 			t.Errorf("got %s", lapses[0])
 		}
 		testkit.Contains(t, lapses[1].String(), "at the last moment lapsed at", "did not recover")
+	})
+}
+
+func TestGuardKeepsAGroupsMembersWhileItCannotLook(t *testing.T) {
+	inBubble(t, func(t *testing.T, ctx context.Context) {
+		unlisted, down := during(2*time.Second, 5*time.Second), during(3*time.Second, 4*time.Second)
+		member := check("member", func() gate.Observation {
+			if down().State == gate.Holds {
+				return gate.NotYet("refused")
+			}
+			return gate.Proven("up")
+		})
+		group := gate.Check{Name: "group", Observe: func(_ context.Context, view *gate.View) gate.Observation {
+			if (*kube.View)(view).Poll(); unlisted().State == gate.Holds {
+				return gate.Unable(errors.New("no answer"))
+			}
+			return gate.Members(member)
+		}}
+		lapses, err := gate.Gate{Checks: []gate.Check{group}}.Guard(ctx, nowhere, func(context.Context) error {
+			<-time.After(10 * time.Second)
+			return nil
+		})
+		if err != nil || len(lapses) != 2 || lapses[1].Name != "member" || lapses[1].Until.Sub(lapses[1].Since).Round(time.Second) != time.Second {
+			t.Fatalf("got %v and %v", lapses, err)
+		}
 	})
 }

@@ -173,6 +173,10 @@ func (r *run) record(e *entry, observation Observation) {
 		observation.Proof = Partial
 	}
 	previous, now := e.result, time.Now()
+	if observation.State == Unknown && r.onResult != nil {
+		// A group that cannot look has lost no member, and a guard must go on reporting each.
+		observation.members = previous.members
+	}
 	e.result.Observation = observation
 	changed := !e.observed || previous.State != observation.State || previous.Reason != observation.Reason
 	if r.settle(e, changed); changed {
@@ -189,7 +193,7 @@ func (r *run) record(e *entry, observation Observation) {
 			r.lookAtOthers()
 		}
 	}
-	r.regrouped = r.regrouped || previous.isGroup || observation.isGroup
+	r.regrouped = r.regrouped || len(previous.members)+len(observation.members) > 0
 	e.observed, e.running, e.began, e.ended = true, false, e.looking, now
 	e.polled = e.view.NeedsPolling() || (!e.view.Watched() && !observation.isGroup)
 	if r.onResult != nil {
