@@ -9,9 +9,11 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/phasegate/phasegate/framework/checks"
 	"github.com/phasegate/phasegate/framework/gate"
@@ -78,6 +80,18 @@ func TestAPodThatChangesItsCertificateBehindAnOpenConnection(t *testing.T) {
 	awaitShut(b, installed)
 	waiting := b.Shut(installed, "does not match the caBundle")
 	b.Must(b.Try(b.Cluster, lab.ConfigMap("on-the-old-connection", "fine")))
+
+	slowTunnels := rest.CopyConfig(b.Config)
+	slowTunnels.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(r *http.Request) (*http.Response, error) {
+			if strings.HasSuffix(r.URL.Path, "/portforward") {
+				kube.Pause(r.Context(), 2500*time.Millisecond)
+			}
+			return next.RoundTrip(r)
+		})
+	})
+	_, err := gate.Gate{Checks: installed}.Once(b.Ctx, gate.Cluster{Config: slowTunnels, Replicas: b.Replicas})
+	testkit.Contains(t, fmt.Sprint(err), "does not match the caBundle")
 	serveCertificateOf(b, trusted)
 	waiting.Opens()
 }

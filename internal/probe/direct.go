@@ -65,8 +65,7 @@ func (c Call) Ask(ctx context.Context, view *kube.View, pod *corev1.Pod, port in
 // Distrusts returns an error only if the pod is seen to serve a certificate that the caBundle does not
 // verify. It is for a lone pod that has answered already, perhaps on a connection from before it changed.
 func (c Call) Distrusts(ctx context.Context, view *kube.View, pod *corev1.Pod, port int32) error {
-	const patience = 2 * time.Second // the proof does not depend on it
-	if err := c.verify(ctx, view, pod, port, patience); IsUntrusted(err) {
+	if err := c.verify(ctx, view, pod, port, c.Timeout); IsUntrusted(err) {
 		return err
 	}
 	return nil
