@@ -59,11 +59,9 @@ type journal struct {
 
 // checkFormat refuses a later release's file, which read would take for a damaged one.
 func (j *journal) checkFormat() error {
-	var header struct {
-		Format int `json:"version"`
-	}
-	if encoded, err := os.ReadFile(j.path); err == nil && json.Unmarshal(encoded, &header) == nil && header.Format > journalFormat {
-		return fmt.Errorf("%s is a version %d file, and this phasegate reads up to version %d", j.path, header.Format, journalFormat)
+	encoded, _ := os.ReadFile(j.path) // one that cannot be read is no later release's
+	if err := files.Decode(encoded, journalFormat, &record{}); files.IsNewer(err) {
+		return fmt.Errorf("%s: %w", j.path, err)
 	}
 	return nil
 }

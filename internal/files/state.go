@@ -39,14 +39,10 @@ func (f Format[T]) Open(path string) (*State[T], error) {
 	} else if err != nil {
 		return nil, err
 	}
-	// The version comes first, because a newer file need not fit T.
-	var head struct{ Version int }
-	err = json.Unmarshal(encoded, &head)
-	if head.Version > f.Version {
-		return nil, fmt.Errorf("%s has format version %d, and this phasegate reads up to version %d; use a newer one", path, head.Version, f.Version)
-	}
-	// The decoder's error is left out, since it can quote a credential.
-	if err != nil || json.Unmarshal(encoded, &s.value) != nil || !f.IsWhole(s.value) {
+	if err := Decode(encoded, f.Version, &s.value); IsNewer(err) {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	} else if err != nil || !f.IsWhole(s.value) {
+		// The decoder's error is left out, since it can quote a credential.
 		return nil, fmt.Errorf("%s is cut short or damaged; %s", path, f.Remedy)
 	}
 	return s, nil

@@ -40,7 +40,7 @@ func TestStateLastsUntilItIsRemoved(t *testing.T) {
 func TestStateThatCannotBeTrustedIsRefusedByName(t *testing.T) {
 	const damaged = " is cut short or damaged; start again"
 	for content, want := range map[string]string{
-		`{"version": 3, "name": {"now": "an object"}}`: " has format version 3, and this phasegate reads up to version 2; use a newer one",
+		`{"version": 3, "name": {"now": "an object"}}`: ": it has format version 3, and this phasegate reads up to version 2; use a newer one",
 		`{"version": 2, "name": "cut`:                  damaged,
 		`{"version": 2, "name": 7}`:                    damaged,
 		`{"version": "2", "name": "x"}`:                damaged,

@@ -48,16 +48,10 @@ func hasJournal(dir string) bool {
 	return false
 }
 
-type newerJournalError struct{ version int }
-
-func (e newerJournalError) Error() string {
-	return fmt.Sprintf("it is a version %d journal, and this phasegate reads up to version %d", e.version, journalVersion)
-}
-
 func readJournal(dir string) (*journal, error) {
 	paths := journalPaths(dir)
 	read, err := readState(paths[0])
-	if _, newer := errors.AsType[newerJournalError](err); err != nil && !newer {
+	if err != nil && !files.IsNewer(err) {
 		if copied, copyErr := readState(paths[1]); copyErr == nil {
 			read, err = copied, nil
 		}
@@ -73,12 +67,10 @@ func readState(path string) (state, error) {
 	if err != nil {
 		return state{}, err
 	}
-	var versioned struct{ Version int }
-	if json.Unmarshal(encoded, &versioned) == nil && versioned.Version > journalVersion {
-		return state{}, newerJournalError{versioned.Version}
-	}
 	var read state
-	if err := json.Unmarshal(encoded, &read); err != nil {
+	if err := files.Decode(encoded, journalVersion, &read); files.IsNewer(err) {
+		return state{}, err
+	} else if err != nil {
 		return state{}, fmt.Errorf("the journal is damaged: %w", err)
 	} else if read.Version == 0 || read.Provider == "" {
 		return state{}, errors.New("this is not a phasegate journal")

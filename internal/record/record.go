@@ -3,11 +3,11 @@ package record
 
 import (
 	"encoding/json"
-	"fmt"
 	"time"
 
 	"github.com/phasegate/phasegate/framework/gate"
 	"github.com/phasegate/phasegate/framework/report"
+	"github.com/phasegate/phasegate/internal/files"
 )
 
 // Version is the version of report.json and of -o json.
@@ -116,15 +116,8 @@ func (r *Report) JSON() ([]byte, error) {
 
 // Parse reads a report of this version or an earlier one.
 func Parse(encoded []byte) (*Report, error) {
-	var versioned struct{ Version int }
-	if err := json.Unmarshal(encoded, &versioned); err != nil {
-		return nil, err
-	}
-	if versioned.Version > Version {
-		return nil, fmt.Errorf("it is a version %d report, and this phasegate reads up to version %d", versioned.Version, Version)
-	}
 	parsed := &Report{}
-	if err := json.Unmarshal(encoded, parsed); err != nil {
+	if err := files.Decode(encoded, Version, parsed); err != nil {
 		return nil, err
 	}
 	return parsed, nil

@@ -106,7 +106,7 @@ func TestAVersion1ReportOpensWholeAndANewerOneIsRefused(t *testing.T) {
 		t.Errorf("something was lost: %v\n%s", err, again)
 	}
 	_, err = record.Parse([]byte(`{"version": 2, "phases": "another shape"}`))
-	testkit.Contains(t, fmt.Sprint(err), "version 2 report")
+	testkit.Contains(t, fmt.Sprint(err), "format version 2")
 }
 
 func FuzzTextInReports(f *testing.F) {
