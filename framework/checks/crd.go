@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -50,8 +51,9 @@ func (s *scope) crd(name, onlyVersion string) gate.Check {
 			return gate.Proven("established; it serves no version"), nil
 		}
 		claim := fmt.Sprintf("%s served as of resourceVersion %s", strings.Join(names, ", "), crd.ResourceVersion)
+		prover := crdProver{scope: s, view: view, crd: crd, whole: sync.OnceValues(func() (*definition, error) { return wholeCRD(ctx, view, name) })}
 		served, err := onEachReplica(ctx, view, claim, func(replica *kube.Replica) (proof, error) {
-			return s.proveServed(ctx, view, replica, crd, resources)
+			return prover.prove(ctx, replica, resources)
 		})
 		if err != nil {
 			return none, despiteStatus(err)
@@ -86,8 +88,27 @@ func servedVersions(crd *definition, only string) (resources []kube.Resource, na
 	return resources, names
 }
 
-// proveServed asks in every way that a client does, because each answer is kept by a different controller.
-func (s *scope) proveServed(ctx context.Context, view *kube.View, replica *kube.Replica, crd *definition, resources []kube.Resource) (proof, error) {
+// wholeCRD is not kept in the cache, since schemas take much memory.
+func wholeCRD(ctx context.Context, view *kube.View, name string) (*definition, error) {
+	cached, err := view.Object(ctx, kube.CRDs.All(), name)
+	if err != nil {
+		return nil, err
+	}
+	return kube.Decode[definition](cached)
+}
+
+// crdProver is one look at a CRD.
+type crdProver struct {
+	*scope
+	view *kube.View
+	// crd has no schemas, and whole has them.
+	crd   *definition
+	whole func() (*definition, error)
+}
+
+// prove asks in every way that a client does, because each answer is kept by a different controller.
+func (p crdProver) prove(ctx context.Context, replica *kube.Replica, resources []kube.Resource) (proof, error) {
+	view, crd := p.view, p.crd
 	catalog, err := view.Groups(ctx, replica.Client)
 	if err != nil {
 		return proof{}, err
@@ -97,7 +118,7 @@ func (s *scope) proveServed(ctx context.Context, view *kube.View, replica *kube.
 		if err := inDiscovery(ctx, view, replica, catalog, resource); err != nil {
 			return proof{}, err
 		}
-		gap, err := s.answersRequests(ctx, view, replica, crd, resource)
+		gap, err := p.answersRequests(ctx, replica, resource)
 		if err != nil {
 			return proof{}, err
 		} else if gap != "" {
@@ -130,31 +151,27 @@ func inDiscovery(ctx context.Context, view *kube.View, replica *kube.Replica, ca
 
 var unknownField = regexp.MustCompile(`unknown field "[^"]+"`)
 
-func (s *scope) answersRequests(ctx context.Context, view *kube.View, replica *kube.Replica, crd *definition, resource kube.Resource) (gap string, err error) {
-	view.Doing("a list of " + resource.Plural)
+func (p crdProver) answersRequests(ctx context.Context, replica *kube.Replica, resource kube.Resource) (gap string, err error) {
+	p.view.Doing("a list of " + resource.Plural)
 	// With a limit, a new CRD's first list is not turned away with a 429.
 	list := kube.Request{Path: resource.Path(""), Query: url.Values{"limit": {"1"}}}
 	_, err = replica.Do(ctx, list)
 	if kube.LacksRight(err) && resource.Namespaced {
-		list.Path = resource.Path(s.Namespace)
+		list.Path = resource.Path(p.Namespace)
 		_, err = replica.Do(ctx, list)
 	}
 	if kube.Answered(err) && !kube.IsDenied(err) {
 		return "", notYet("Established, but a list of %s fails: %s", resource.Version, probe.Answer{Err: err})
 	}
-	if err != nil || crd.Generation == 1 {
+	if err != nil || p.crd.Generation == 1 {
 		return gapOf("no request was made", err)
 	}
-	return s.servesCurrentSchema(ctx, view, replica, crd.Name, resource)
+	return p.servesCurrentSchema(ctx, replica, resource)
 }
 
 // servesCurrentSchema is needed because, under an older schema, a new field would be pruned without an error.
-func (s *scope) servesCurrentSchema(ctx context.Context, view *kube.View, replica *kube.Replica, name string, resource kube.Resource) (gap string, err error) {
-	cached, err := view.Object(ctx, kube.CRDs.All(), name)
-	if err != nil {
-		return "", err
-	}
-	whole, err := kube.Decode[definition](cached)
+func (p crdProver) servesCurrentSchema(ctx context.Context, replica *kube.Replica, resource kube.Resource) (gap string, err error) {
+	whole, err := p.whole()
 	if err != nil {
 		return "", err
 	}
@@ -171,7 +188,7 @@ func (s *scope) servesCurrentSchema(ctx context.Context, view *kube.View, replic
 		return "", err
 	}
 	_, err = replica.Do(ctx, kube.Request{
-		Method: http.MethodPut, Path: resource.Path(s.Namespace, probe.Name), Body: body,
+		Method: http.MethodPut, Path: resource.Path(p.Namespace, probe.Name), Body: body,
 		Query: url.Values{"dryRun": {metav1.DryRunAll}, "fieldValidation": {metav1.FieldValidationStrict}},
 	})
 	switch {

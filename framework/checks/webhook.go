@@ -96,14 +96,13 @@ func (s *scope) proveHook(ctx context.Context, view *kube.View, sender *probe.Se
 	if err != nil {
 		return none, err
 	}
-	prover, err := s.newHookProver(ctx, view, sender, hook)
+	prover, err := s.newHookProver(ctx, view, sender, hook, behind)
 	if err != nil {
 		return none, err
 	}
-	if seen, still := prover.stillBlamed(ctx, behind); still {
+	if seen, still := prover.stillBlamed(ctx); still {
 		return seen, nil
 	}
-	prover.beside = behind.distrust
 	observation, err := onEachReplica(ctx, view, "answered a dry run", func(replica *kube.Replica) (proof, error) {
 		return prover.prove(ctx, replica)
 	})

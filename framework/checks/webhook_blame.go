@@ -36,12 +36,12 @@ func (p *hookProver) blame(behind backends, cause error, reason string) gate.Obs
 }
 
 // stillBlamed makes a retry one request, in place of two scrapes and a call to every pod, while that pod does as it did. It can only keep a gate shut.
-func (p *hookProver) stillBlamed(ctx context.Context, behind backends) (gate.Observation, bool) {
-	last := p.memory.blamed.Swap(nil)
-	if last == nil || last.repeats >= repeatsPerPod*len(behind.pods) || last.generation != p.hook.Configuration.GetGeneration() {
+func (p *hookProver) stillBlamed(ctx context.Context) (gate.Observation, bool) {
+	last, pods := p.memory.blamed.Swap(nil), p.behind.pods
+	if last == nil || last.repeats >= repeatsPerPod*len(pods) || last.generation != p.hook.Configuration.GetGeneration() {
 		return none, false
 	}
-	i := slices.IndexFunc(behind.pods, func(one backend) bool { return one.pod.UID == last.fault.pod })
+	i := slices.IndexFunc(pods, func(one backend) bool { return one.pod.UID == last.fault.pod })
 	if i < 0 {
 		return none, false
 	}
@@ -49,7 +49,7 @@ func (p *hookProver) stillBlamed(ctx context.Context, behind backends) (gate.Obs
 	ctx, cancel := context.WithTimeout(ctx, repeatTimeout)
 	defer cancel()
 	last.call.AnswerOnly = !last.fault.certificate
-	_, cause := backends{call: last.call, pods: behind.pods[i : i+1]}.ask(ctx, p.view)
+	_, cause := backends{call: last.call, pods: pods[i : i+1]}.ask(ctx, p.view)
 	if cause == nil || ctx.Err() != nil || cause.Error() != last.fault.Error() {
 		return none, false
 	}

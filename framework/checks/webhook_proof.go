@@ -33,8 +33,7 @@ type hookProver struct {
 	// ambiguity is why calls counted under the hook's name may not be its own.
 	ambiguity string
 	memory    *probeMemory
-	// beside, if set, is work that the look will need, to be done while the calls are counted.
-	beside func() error
+	behind    backends
 }
 
 // probeMemory keeps the probe that last got as far as a webhook, so that a retry is one request and not a search.
@@ -48,9 +47,9 @@ type probeMemory struct {
 	blamed   atomic.Pointer[blame]
 }
 
-func (s *scope) newHookProver(ctx context.Context, view *kube.View, sender *probe.Sender, hook probe.Hook) (*hookProver, error) {
+func (s *scope) newHookProver(ctx context.Context, view *kube.View, sender *probe.Sender, hook probe.Hook, behind backends) (*hookProver, error) {
 	type key struct{ hook string }
-	p := &hookProver{scope: s, view: view, sender: sender, hook: hook, memory: kube.Local(view, key{hook.ID()}, func(context.Context) *probeMemory { return &probeMemory{} })}
+	p := &hookProver{scope: s, view: view, sender: sender, hook: hook, behind: behind, memory: kube.Local(view, key{hook.ID()}, func(context.Context) *probeMemory { return &probeMemory{} })}
 	var err error
 	if p.matcher, err = probe.NewMatcher(ctx, view); err != nil {
 		return nil, err
@@ -192,8 +191,8 @@ func (p *hookProver) try(ctx context.Context, replica *kube.Replica, request *pr
 			return tried
 		}
 	}
-	if p.beside != nil {
-		go p.beside() //nolint:errcheck // it keeps its result for whoever calls it next
+	if p.behind.distrust != nil {
+		go p.behind.distrust() //nolint:errcheck // it keeps its result for whoever calls it next
 	}
 	for round := 1; ; round++ {
 		counted, answer := p.sender.SendCounted(ctx, replica, request)

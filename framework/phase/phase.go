@@ -129,8 +129,15 @@ func (g graph) after(name string) []string {
 // given. Its error is a repeated name, an unknown one or a cycle.
 func Until(phases []Phase, name string) ([]Phase, error) {
 	g, err := newGraph(phases)
-	if err != nil || name == "" {
-		return phases, err
+	if err != nil {
+		return nil, err
+	}
+	return g.until(phases, name)
+}
+
+func (g graph) until(phases []Phase, name string) ([]Phase, error) {
+	if name == "" {
+		return phases, nil
 	} else if _, known := g[name]; !known {
 		return nil, fmt.Errorf("there is no phase named %q", name)
 	}

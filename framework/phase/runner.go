@@ -54,7 +54,7 @@ func (r Runner) Run(ctx context.Context, until string) error {
 	if err != nil {
 		return err
 	}
-	wanted, err := Until(r.Phases, until)
+	wanted, err := g.until(r.Phases, until)
 	if err != nil {
 		return err
 	}

@@ -64,19 +64,20 @@ func (b *Batcher[In, Out]) Join(ctx context.Context, input In) func() (Out, erro
 }
 
 func (b *Batcher[In, Out]) drain() {
-	for {
+	for more := true; more; {
 		if b.Gather != nil {
 			b.Gather()
 		}
 		b.mu.Lock()
 		current := b.next
-		b.next, b.running = nil, current != nil
+		b.next = nil
 		b.mu.Unlock()
-		if current == nil {
-			return
-		}
 		current.output, current.err = current.run()
 		close(current.done)
+		b.mu.Lock()
+		more = b.next != nil
+		b.running = more
+		b.mu.Unlock()
 	}
 }
 
