@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/fsnotify/fsnotify"
 
@@ -139,7 +140,7 @@ func TestRunDirectoriesFromOtherTimes(t *testing.T) {
 	sh, frozen := newShell(t), testkit.Read(t, "testdata/journal-v1.json")
 	sh.Write(".phasegate/journal.json", `{"version": 2, "phases": []}`)
 	sh.Write(".phasegate/journal.json.copy", frozen)
-	testkit.Contains(t, sh.Run(2, "phasegate", "down").Stderr, "it is a version 2 journal")
+	testkit.Contains(t, sh.Run(2, "phasegate", "down").Stderr, "journal.json: it has format version 2")
 
 	// After a reboot, the process id in the lock may be anyone's, and the journal may be cut short.
 	bystander, err := process.Start(process.Spec{Argv: []string{"sh", "-c", "echo $$ > pid.new; mv pid.new pid; exec sleep 1000"}, Dir: sh.Dir})
@@ -193,11 +194,15 @@ func TestNoSecretReachesOutputOrArtifacts(t *testing.T) {
 	sh := newShell(t)
 	sh.Write("all.yaml", fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: s, annotations: {a: %s}}, stringData: {password: %[1]s}}\n---\n%s", canary,
 		strings.Replace(lab.Deployment("web", 1, lab.Held), "name: main,", "name: main, env: [{name: TOKEN, value: "+canary+"}],", 1)))
-	sh.Write("plan.yaml", "apiVersion: phasegate/v1\nphases:\n- {name: a, apply: all.yaml, timeout: 5s, wait: ['secret/s --for=jsonpath={.data.password}=other']}")
-	output := up(t, sh, 1, "plan.yaml", "--audit-log").Output
+	var output string
+	readArtifacts := func() string { return sh.Run(0, "sh", "-c", "find _artifacts -type f -exec cat {} +").Stdout }
+	testkit.AtTheLimit(t, 5*time.Second, func(limit string) string {
+		sh.Write("plan.yaml", "apiVersion: phasegate/v1\nphases:\n- {name: a, apply: all.yaml, timeout: "+limit+", wait: ['secret/s --for=jsonpath={.data.password}=other']}")
+		output += up(t, sh, 1, "plan.yaml", "--audit-log").Output + readArtifacts()
+		return output
+	}, "kind: Secret", "kind: Pod", "has another value", "audit.k8s.io")
 	sh.Write("bad.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: t}, type: kubernetes.io/dockerconfigjson, stringData: {.dockerconfigjson: "+canary+"}}")
-	output += sh.Run(3, "phasegate", "apply", "-f", "bad.yaml").Output + sh.Run(0, "sh", "-c", "find _artifacts -type f -exec cat {} +").Stdout
-	testkit.Contains(t, output, "kind: Secret", "kind: Pod", "has another value", "audit.k8s.io")
+	output += sh.Run(3, "phasegate", "apply", "-f", "bad.yaml").Output + readArtifacts()
 	cluster, err := gate.LoadCluster(sh.Dir+"/.phasegate/kubeconfig", "")
 	testkit.Must(t, err)
 	testkit.Lacks(t, output, canary, base64.StdEncoding.EncodeToString([]byte(canary)), base64.StdEncoding.EncodeToString(cluster.Config.KeyData), "PRIVATE KEY")

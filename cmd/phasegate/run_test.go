@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
@@ -58,11 +59,14 @@ func TestAWebhookWhosePortIsClosedFailsTheRunByName(t *testing.T) {
 	for _, policy := range []string{"Fail", "Ignore"} {
 		t.Run(policy, func(t *testing.T) {
 			t.Parallel()
-			sh := example(t)
-			edit(sh, "plan.yaml", "--port=", "--webhooks=false, --port=", "- name: operator", "- name: operator\n  timeout: 10s")
-			edit(sh, "operator.yaml", "failurePolicy: Fail", "failurePolicy: "+policy)
-			_, failure, _ := strings.Cut(sh.Run(1, "phasegate", "run", "plan.yaml").Stderr, "error: ")
-			testkit.Contains(t, failure, "phase operator", "webhook/widget-operator/default.widgets.example.test: expected a dry run", "last seen, for", "is Ready, but", "connection refused")
+			var sh *testkit.Shell
+			testkit.AtTheLimit(t, 10*time.Second, func(limit string) string {
+				sh = example(t)
+				edit(sh, "plan.yaml", "--port=", "--webhooks=false, --port=", "- name: operator", "- name: operator\n  timeout: "+limit)
+				edit(sh, "operator.yaml", "failurePolicy: Fail", "failurePolicy: "+policy)
+				_, failure, _ := strings.Cut(sh.Run(1, "phasegate", "run", "plan.yaml").Stderr, "error: ")
+				return failure
+			}, "phase operator", "webhook/widget-operator/default.widgets.example.test: expected a dry run", "last seen, for", "is Ready, but", "connection refused")
 			testkit.Contains(t, sh.Read("_artifacts/junit_phasegate.xml"), "operator/gate/mutatingwebhook/widget-operator/default.widgets.example.test")
 			testkit.Contains(t, sh.Read("_artifacts/cluster/events.txt"), "widget-operator")
 		})
@@ -73,10 +77,11 @@ func TestAWebhookBrokenAfterItsGateStopsTheNextPhaseUnlessItIsDeclared(t *testin
 	t.Parallel()
 	sh := example(t)
 	sh.Write("plan.yaml", sh.Read("plan.yaml")+`- name: break
-  run: [kubectl, -n, widget-system, annotate, --overwrite, service/widget-operator, phasegate/fault=closed]
+  run: [sh, -ec, 'kubectl -n widget-system annotate --overwrite service/widget-operator phasegate/fault=closed; while phasegate check webhook/widget-operator >/dev/null; do :; done']
 - {name: next, run: [touch, started]}
 `)
-	testkit.Contains(t, up(t, sh, 1, "plan.yaml", "--suite-timeout=8s").Stderr, "phase break: the readiness suite failed", "validate.widgets.example.test")
+	testkit.AtTheLimit(t, 8*time.Second, func(limit string) string { return up(t, sh, 1, "plan.yaml", "--suite-timeout="+limit).Stderr },
+		"phase break: the readiness suite failed", "validate.widgets.example.test")
 	cases := testkit.ReadJUnit(t, sh.Dir, "_artifacts/junit_phasegate.xml")
 	testkit.Contains(t, cases["break/webhooks"]+cases["next"], "failed: ", "connection refused", "skipped")
 	testkit.Contains(t, sh.Read("_artifacts/cluster/objects.yaml"), "kind: ValidatingWebhookConfiguration")

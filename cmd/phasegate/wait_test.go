@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/phasegate/phasegate/internal/kube"
 	"github.com/phasegate/phasegate/internal/lab"
@@ -23,20 +24,24 @@ func TestWaitCheckAndApplyOnAnyCluster(t *testing.T) {
 	sh.Write("bad.yaml", lab.ConfigMap("bad", "forbidden"))
 	applying := sh.Start("phasegate", "apply", "-n", b.Name, "-f", "app.yaml", "--expect", "{file: bad.yaml, denied: "+lab.Denial+"}", "--junit", "out/junit.xml")
 	applying.Await("waiting for deployment/" + b.Name + "/hook: 0/1 ready")
+	held := b.Pods("hook", 1)
 
 	lines := strings.Split(sh.Run(1, "phasegate", "check", "-n", b.Name, "-f", "app.yaml").Stdout, "\n")
 	for i, want := range []string{"✗ deployment/", "✗ service/", "✗ validatingwebhook/$NS/$NS.example.test: service/$NS/hook → pod/$NS/hook-", "not ready after"} {
 		testkit.Contains(t, lines[i], b.Expand(want))
 	}
 	sh.Env = append(sh.Env, "GITHUB_ACTIONS=true", "GITHUB_STEP_SUMMARY=summary.md")
-	timedOut := sh.Run(1, "phasegate", "wait", "-n", b.Name, "deploy", "hook", "--timeout=3s", "-o", "json")
-	testkit.Contains(t, timedOut.Stderr, "timed out after", "expected all its pods", "last seen, for", "::error title=deployment/")
+	var timedOut testkit.Result
+	testkit.AtTheLimit(t, time.Second, func(limit string) string {
+		timedOut = sh.Run(1, "phasegate", "wait", "-n", b.Name, "deploy", "hook", "--timeout="+limit, "-o", "json")
+		return timedOut.Stderr
+	}, "timed out after", "expected all its pods", "last seen, for", "0/1 ready", "::error title=deployment/")
 	testkit.Contains(t, sh.Read("summary.md"), "phasegate failed")
 	if report := readReport(t, timedOut.Stdout); report.Status != record.Failed || report.Proofs.NotReady != 1 || report.Checks[0].State != "pending" {
 		t.Errorf("got %+v", report)
 	}
 
-	b.StartPods(b.Pods("hook", 1)...)
+	b.StartPods(held...)
 	testkit.Contains(t, applying.Exits(0).Stdout, "✓ denied/configmap/bad", "[simulated]\n", "2 full, 0 partial, 2 simulated\n")
 	testkit.ReadJUnit(t, sh.Dir, "out/junit.xml").Passed(t, b.Expand("validatingwebhook/$NS/$NS.example.test"))
 	testkit.Contains(t, sh.Run(1, "phasegate", "wait", "-n", b.Name, "-f", "app.yaml", "--strict").Stderr, "simulated proof")
@@ -70,7 +75,10 @@ func TestExitCodesForBrokenDeniedAndSignalled(t *testing.T) {
 	b.Patch(kube.Pods.Path(b.Name, "p", "status"), `{"status": {"phase": "Failed", "reason": "Evicted"}}`)
 	testkit.Contains(t, sh.Run(3, "phasegate", "wait", "-n", b.Name, "pod/p").Stderr, "Evicted")
 	testkit.Must(t, b.Local.WriteKubeconfig(sh.Dir+"/nobody", "nobody"))
-	testkit.Contains(t, sh.Run(4, "phasegate", "wait", "--kubeconfig=nobody", "nodes", "--timeout=3s").Stderr, `cannot list resource "nodes" in API group "" at the cluster scope`)
+	testkit.AtTheLimit(t, time.Second, func(limit string) string {
+		denied := sh.Start("phasegate", "wait", "--kubeconfig=nobody", "nodes", "--timeout="+limit).Wait()
+		return fmt.Sprintf("%s exit code %d", denied.Stderr, denied.Code)
+	}, `cannot list resource "nodes" in API group "" at the cluster scope`, "exit code 4")
 }
 
 func TestTheDeadlineHoldsAgainstAHungApiserverOrCredentialPlugin(t *testing.T) {
@@ -84,8 +92,9 @@ func TestTheDeadlineHoldsAgainstAHungApiserverOrCredentialPlugin(t *testing.T) {
 	for _, user := range []string{"token: canary-token", "exec: {apiVersion: client.authentication.k8s.io/v1, command: ./plugin, interactiveMode: Never}"} {
 		sh.Write("config", fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: a, contexts: [{name: a, context: {cluster: a, user: a}}],
   clusters: [{name: a, cluster: {server: %q, insecure-skip-tls-verify: true}}], users: [{name: a, user: {%s}}]}`, server.URL, user))
-		output := sh.Run(1, "phasegate", "wait", "--kubeconfig", sh.Dir+"/config", "apiserver", "--timeout=1s").Output
-		testkit.Contains(t, output, "no answer yet to GET /readyz")
+		output := testkit.AtTheLimit(t, time.Second, func(limit string) string {
+			return sh.Run(1, "phasegate", "wait", "--kubeconfig", sh.Dir+"/config", "apiserver", "--timeout="+limit).Output
+		}, "no answer yet to GET /readyz")
 		testkit.Lacks(t, output, "canary-token")
 	}
 }

@@ -21,7 +21,8 @@ var firstPodRunning = race{
 		b.Serve(lab.Policy)
 		installed := b.Apply(lab.Deployment("operator", 1, ""), lab.Deployment("hook", 1, lab.Held), lab.Service("hook"), lab.Webhook{}.String())
 		held := b.Pods("hook", 1)
-		awaitRefusal(b, failedCall)
+		const symptom = "no ready endpoint"
+		awaitRefusal(b, symptom)
 		return window{
 			close: func() { b.StartPods(held...) },
 			naive: lab.Check("a first Running pod", func(ctx context.Context, view *kube.View) error {
@@ -32,7 +33,7 @@ var firstPodRunning = race{
 				return nil
 			}),
 			gate: installed, reason: "deployment/$NS/hook: 0/1 ready",
-			request: createConfigMap(b), symptom: "no ready endpoint",
+			request: createConfigMap(b), symptom: symptom,
 		}
 	},
 }

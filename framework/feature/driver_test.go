@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"syscall"
 	"testing"
+	"time"
 
 	"sigs.k8s.io/e2e-framework/klient/wait"
 	"sigs.k8s.io/e2e-framework/pkg/envconf"
@@ -82,31 +83,40 @@ func TestVictim(t *testing.T) {
 }
 
 func TestTheClusterGoesHoweverATestEnds(t *testing.T) {
-	for ending, want := range map[string]string{"panic": "panic: a bug", "signal": "in the feature", "timeout": "test timed out", "lapse": "apiserver lapsed at "} {
+	const takenDown = "the cluster was taken down"
+	for ending, want := range map[string]string{
+		"panic": "panic: a bug", "signal": "in the feature", "lapse": "apiserver lapsed at ",
+		"timeout": "test timed out|-timeout is near", // on a busy machine, the bring-up is what gets cut short
+	} {
 		t.Run(ending, func(t *testing.T) {
 			t.Parallel()
 			self, err := os.Executable()
 			testkit.Must(t, err)
-			dir, timeout := t.TempDir(), "10m"
+			runVictim := func(timeout string) string {
+				dir := t.TempDir()
+				sh := &testkit.Shell{T: t, Dir: dir, Env: []string{endingVariable + "=" + ending, "KUBECACHEDIR=" + dir + "/", "KUBEBUILDER_ASSETS=" + testkit.Programs(t)}}
+				running := sh.Start(self, "-test.run=TestVictim", "-test.timeout="+timeout)
+				if ending == "signal" {
+					running.Await("in the feature")
+					running.Signal(syscall.SIGINT)
+					running.Signal(syscall.SIGTERM)
+				}
+				result := running.Wait()
+				if result.Code == 0 || !regexp.MustCompile(want).MatchString(result.Output) {
+					t.Errorf("exit %d, and no %q in:\n%s", result.Code, want, result.Output)
+				}
+				sh.NothingRuns()
+				// The programs would die with the test anyway; only Down removes these.
+				if sh.Exists("run/cluster-logs") && !sh.Exists("run/local-cluster") && !sh.Exists("run/kubeconfig") {
+					return takenDown
+				}
+				return result.Output
+			}
 			if ending == "timeout" {
-				timeout = "15s"
-				want = "-timeout is near|" + want // on a busy machine, the bring-up is what gets cut short
+				testkit.AtTheLimit(t, 15*time.Second, runVictim, takenDown)
+			} else {
+				testkit.Contains(t, runVictim("10m"), takenDown)
 			}
-			sh := &testkit.Shell{T: t, Dir: dir, Env: []string{endingVariable + "=" + ending, "KUBECACHEDIR=" + dir + "/", "KUBEBUILDER_ASSETS=" + testkit.Programs(t)}}
-			running := sh.Start(self, "-test.run=TestVictim", "-test.timeout="+timeout)
-			if ending == "signal" {
-				running.Await("in the feature")
-				running.Signal(syscall.SIGINT)
-				running.Signal(syscall.SIGTERM)
-			}
-			if result := running.Wait(); result.Code == 0 || !regexp.MustCompile(want).MatchString(result.Output) {
-				t.Errorf("exit %d, and no %q in:\n%s", result.Code, want, result.Output)
-			}
-			// The programs would die with the test anyway; only Down removes these.
-			if !sh.Exists("run/cluster-logs") || sh.Exists("run/local-cluster") || sh.Exists("run/kubeconfig") {
-				t.Error("the cluster was not taken down")
-			}
-			sh.NothingRuns()
 		})
 	}
 }

@@ -24,6 +24,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 type rig struct {
 	t    *testing.T
 	news chan string
+	// spare is how many more stops and starts may come unexpected.
+	spare int
 }
 
 func supervise(t *testing.T, config string) *rig {
@@ -61,12 +63,17 @@ func supervise(t *testing.T, config string) *rig {
 // expect requires exactly these next, so an extra restart shows up at the following expectation.
 func (r *rig) expect(news ...string) {
 	r.t.Helper()
-	for _, want := range news {
+	for len(news) > 0 {
 		select {
 		case got := <-r.news:
-			testkit.Contains(r.t, got, want)
+			if r.spare > 0 && got != news[0] && (got == "stopped" || got == "started") {
+				r.spare--
+				continue
+			}
+			testkit.Contains(r.t, got, news[0])
+			news = news[1:]
 		case <-time.After(testkit.Patience):
-			r.t.Fatalf("%q never came", want)
+			r.t.Fatalf("%q never came", news[0])
 		}
 	}
 }
@@ -81,9 +88,11 @@ func TestStopHoldRestart(t *testing.T) {
 	r.expect(held, held) // the second is the reminder
 	write("\uFEFFdisableCloudProvider: false\r\nzone: 1\r\n")
 	r.expect("started")
+	began := time.Now()
 	for zone := range 50 {
 		write(fmt.Sprint("zone: ", zone))
 	}
+	r.spare = 2 * int(time.Since(began)/(250*time.Millisecond)) // a stall that long rightly splits the burst
 	r.expect("stopped", "started")
 	for content, fault := range map[string]string{`{"disableCloudProvider": tr`: "config:1: invalid JSON", "": "it is empty", "a: 1\ndisableCloudProvider: 'true'": "config:2: disableCloudProvider must be true or false"} {
 		write(content)

@@ -12,6 +12,7 @@ import (
 	"github.com/phasegate/phasegate/framework/checks"
 	"github.com/phasegate/phasegate/framework/gate"
 	"github.com/phasegate/phasegate/internal/assets"
+	"github.com/phasegate/phasegate/internal/controlplane"
 	"github.com/phasegate/phasegate/internal/localcluster"
 	"github.com/phasegate/phasegate/internal/simulation"
 )
@@ -85,7 +86,11 @@ func (l *Lab) bringUp(ctx context.Context) (err error) {
 	if err := l.Local.SetNodes(ctx, Workers); err != nil {
 		return err
 	}
-	return await(checks.Nodes(Workers.Count), checks.Namespace(metav1.NamespaceDefault))
+	wanted := []gate.Check{checks.Nodes(Workers.Count), checks.Namespace(metav1.NamespaceDefault)}
+	for _, name := range controlplane.Controllers {
+		wanted = append(wanted, checks.Running(metav1.NamespaceSystem, name))
+	}
+	return await(wanted...)
 }
 
 // Close stops a local cluster.
