@@ -179,7 +179,7 @@ func TestSeparateCallsShareOneClusterOneLeaseAndTheirReports(t *testing.T) {
 	sh.Write("app.yaml", strings.ReplaceAll("---\n"+strings.Join([]string{lab.Deployment("hook", 1, ""), lab.Service("hook"), lab.Webhook{FailOpen: true}.String()}, "\n---\n"), "$NS", "default"))
 	call(0, "--up", "--until=control-plane", "-f", "app.yaml", "--boskos-resource-type=aws-account")
 	call(0, "--up")
-	testkit.Contains(t, leases.String(), `busy by "ci-kubetest2"`)
+	testkit.Contains(t, leases.String(), `busy by "ci-kubetest2-one"`)
 
 	call(0, "--test=phasegate", "--", "-f", "app.yaml", "--then=script", "--", `kubectl get deploy/hook && test "$AWS_ACCESS_KEY_ID" = the-id`)
 	testkit.ReadJUnit(t, sh.Dir, "_artifacts/junit_readiness.xml").Passed(t, "gates/gate/deployment/default/hook", "script/invariants-held")
@@ -213,17 +213,17 @@ func TestALeaseThatCannotBeHadOrIsLost(t *testing.T) {
 
 func TestTwoSignalsAtOnceLeaveNothingRunningAndAJUnitThatSaysSo(t *testing.T) {
 	for during, c := range map[string]struct {
-		cue, test string
-		want      map[string]string
+		cue, afterPhase, test string
+		want                  map[string]string
 	}{
-		"Up":   {"waiting for apiserver", "true", map[string]string{"Up": "stopped by a signal", "Test": ""}},
-		"Test": {"testing", `trap "" TERM; sleep 1000 & echo testing; wait`, map[string]string{"Up": "passed", "Test": "stopped by a signal"}},
+		"Up":   {"holding", `sh -c "echo holding; sleep 1000"`, "true", map[string]string{"Up": "stopped by a signal", "Test": ""}},
+		"Test": {"testing", "true", `trap "" TERM; sleep 1000 & echo testing; wait`, map[string]string{"Up": "passed", "Test": "stopped by a signal"}},
 		// The cluster's process is stopped, so that Down cannot end before the signals are in.
-		"Down": {"▸ down", `cp _rundir/*/local-cluster/alive pid; kill -STOP $(cat pid)`, map[string]string{"Up": "passed", "Test": "passed"}},
+		"Down": {"▸ down", "true", `cp _rundir/*/local-cluster/alive pid; kill -STOP $(cat pid)`, map[string]string{"Up": "passed", "Test": "passed"}},
 	} {
 		t.Run(during, func(t *testing.T) {
 			sh := newShell(t)
-			running := sh.Start(deployerProgram, "--up", "--down", "--until=control-plane", "--test=script", "--", c.test)
+			running := sh.Start(deployerProgram, "--up", "--down", "--until=control-plane", "--after-phase=control-plane="+c.afterPhase, "--test=script", "--", c.test)
 			running.Await(c.cue)
 			running.Signal(syscall.SIGINT)
 			running.Signal(syscall.SIGTERM)

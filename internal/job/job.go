@@ -264,7 +264,7 @@ func (j *Job) Up(ctx context.Context) error {
 // downTimeout is for a cloud; it only has to end a teardown that is stuck.
 const downTimeout = 90 * time.Minute
 
-// Down removes the cluster, whether or not ctx has ended. The journal goes only if nothing is left for us to remove.
+// Down removes the cluster, whether or not ctx has ended. Until that has worked, the journal and the lease stay for another try.
 func (j *Job) Down(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), downTimeout)
 	defer cancel()
@@ -273,15 +273,31 @@ func (j *Job) Down(ctx context.Context) error {
 			events.Notef("no resource was leased, so nothing was made")
 			return j.journal.remove()
 		}
-		downErr, releaseErr := j.provider.Down(ctx, events), j.releaseLease(ctx)
-		if downErr != nil && releaseErr == nil && j.lease != nil {
-			// The credentials went back with the resource, so no later command could do more.
-			return errors.Join(downErr, fmt.Errorf("%s has been released, and Boskos wipes what is left", j.lease.Name), j.journal.remove())
-		} else if err := errors.Join(downErr, releaseErr); err != nil {
+		if err := j.undoPhases(); err != nil {
+			events.Warnf("the journal does not show that a teardown has begun: %v", err)
+		}
+		if err := j.provider.Down(ctx, events); err != nil && j.lease != nil {
+			return fmt.Errorf("%w\n%s is not released, since another try may need it; Boskos takes it back when the lease lapses", err, j.lease.Name)
+		} else if err != nil {
+			return err
+		}
+		if err := j.releaseLease(ctx); err != nil {
 			return err
 		}
 		return j.journal.remove()
 	})
+}
+
+// undoPhases keeps a later Up from trusting a cluster that is half deleted. The names stay, to show that something was made.
+func (j *Job) undoPhases() error {
+	begun := phase.Progress{}
+	for name := range j.journal.Progress() {
+		begun[name] = phase.Entry{}
+	}
+	if len(begun) == 0 {
+		return nil
+	}
+	return j.journal.Save(begun)
 }
 
 // DownPhase is the teardown's name in reports.

@@ -59,7 +59,8 @@ func (j *Job) acquireLease(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		client := boskos.Client{Location: wanted.Location, Owner: cmp.Or(os.Getenv("JOB_NAME"), "phasegate") + "-kubetest2"}
+		// Boskos tells holders apart only by their owner, and a lease that lapses may pass to another run of the same job.
+		client := boskos.Client{Location: wanted.Location, Owner: cmp.Or(os.Getenv("JOB_NAME"), "phasegate") + "-kubetest2-" + j.journal.Run}
 		held, err := client.Acquire(ctx, wanted.Type, sync.OnceFunc(func() { events.Notef("waiting for a free %s", wanted.Type) }))
 		if err != nil {
 			return err
@@ -106,7 +107,6 @@ func (j *Job) WhileLeased(ctx context.Context) (context.Context, func()) {
 	return ctx, func() { cancel(nil) }
 }
 
-// releaseLease comes after Down whether or not that worked, because Boskos's janitor then removes what is left.
 func (j *Job) releaseLease(ctx context.Context) error {
 	if j.lease == nil {
 		return nil
