@@ -187,18 +187,45 @@ func TestDownGoesOnPastAnErrorAndNamesWhatIsLeft(t *testing.T) {
 	}
 }
 
-func TestAClusterThatCouldNotBeDescribedAtFirstIsKeptForTheNextDown(t *testing.T) {
-	account := newAccount(t, fakeaws.Config{})
-	before := account.List()
-	r, denied := newRun(t, account, Options{Nodes: 1, UnmanagedNodes: true}).mustAct(), false
+func denyOnce(account fakeaws.Tested, action string) {
+	denied := false
 	account.Intercept(func(call fakeaws.Call) fakeaws.Fault {
-		if call.Action != "eks:DescribeCluster" || denied {
+		if call.Action != action || denied {
 			return fakeaws.NoFault
 		}
 		denied = true
 		return fakeaws.Deny
 	})
-	fails(t, r.down(), "cluster phasegate-r1: kept, because", "role phasegate-r1-nodes: kept")
+}
+
+func TestAClusterThatCouldNotBeDescribedAtFirstIsKeptForTheNextDown(t *testing.T) {
+	account, ctx := newAccount(t, fakeaws.Config{}), testkit.Context(t)
+	before := account.List()
+	r := newRun(t, account, Options{Nodes: 1}).mustAct().settled(account)
+	running := []ec2types.Filter{eksaccount.Filter("instance-state-name", "running")}
+	node := got(account.EC2.DescribeInstances(ctx, &ec2.DescribeInstancesInput{Filters: running})).Reservations[0].Instances[0]
+	forPods := got(account.EC2.CreateNetworkInterface(ctx, &ec2.CreateNetworkInterfaceInput{
+		SubnetId: node.SubnetId, TagSpecifications: fakeaws.TagsFor(ec2types.ResourceTypeNetworkInterface, "eks:kubernetes-cni-node-name", "node"),
+	})).NetworkInterface.NetworkInterfaceId
+	got(account.EC2.AttachNetworkInterface(ctx, &ec2.AttachNetworkInterfaceInput{NetworkInterfaceId: forPods, InstanceId: node.InstanceId, DeviceIndex: aws.Int32(1)}))
+	denyOnce(account, "eks:DescribeCluster")
+	fails(t, r.down(), "cluster phasegate-r1: kept, because", "role phasegate-r1-nodes: kept", *forPods+": in-use")
+	testkit.Lacks(t, r.output(), "network interfaces pending: "+*forPods+": in-use\n")
+	testkit.Must(t, r.down())
+	account.IsAsItWas(before)
+}
+
+func TestRolesStayWhileTheVolumesOfAClusterMayBeUnseen(t *testing.T) {
+	account, ctx := newAccount(t, fakeaws.Config{}), testkit.Context(t)
+	before := account.List()
+	r := newRun(t, account, Options{})
+	testkit.Must(t, r.act(ctx, rolesPhase))
+	got(account.EC2.CreateVolume(ctx, &ec2.CreateVolumeInput{
+		AvailabilityZone: aws.String(fakeaws.Region + "a"), Size: aws.Int32(1),
+		TagSpecifications: fakeaws.TagsFor(ec2types.ResourceTypeVolume, "kubernetes.io/cluster/phasegate-r1", "owned"),
+	}))
+	denyOnce(account, "eks:DescribeCluster")
+	fails(t, r.down(), "role phasegate-r1-cluster: kept, because its tags lead the janitor")
 	testkit.Must(t, r.down())
 	account.IsAsItWas(before)
 }

@@ -82,22 +82,32 @@ type footprint struct {
 	run string
 	// cluster is nil unless it exists and is ours.
 	cluster *ekstypes.Cluster
-	// nameIsOurs is false if somebody else's cluster has, or may have, the name that ours would.
-	nameIsOurs bool
-	// described is false if it is not known whether the cluster exists.
-	described bool
-	ownVPCs   []string
+	name    nameHolder
+	ownVPCs []string
 }
+
+// nameHolder is whose the name of the run's cluster is, and so whose the resources are that bear it.
+type nameHolder int
+
+const (
+	// nameUnknown is for a cluster that could not be described.
+	nameUnknown nameHolder = iota
+	// nameOurs includes a name that no cluster has.
+	nameOurs
+	nameTaken
+)
 
 // footprintOf returns what it could learn even with an error.
 func (a *Account) footprintOf(ctx context.Context, run string) (*footprint, error) {
 	f := &footprint{Account: a, run: run}
 	cluster, clusterErr := a.Cluster(ctx, Name(run))
-	if cluster != nil && a.Owns(run, cluster.Tags) {
-		f.cluster = cluster
+	switch {
+	case clusterErr != nil:
+	case cluster == nil || a.Owns(run, cluster.Tags):
+		f.cluster, f.name = cluster, nameOurs
+	default:
+		f.name = nameTaken
 	}
-	f.described = clusterErr == nil
-	f.nameIsOurs = f.described && cluster == f.cluster
 	vpcs, err := a.VPCs(ctx, run)
 	for _, vpc := range vpcs {
 		f.ownVPCs = append(f.ownVPCs, aws.ToString(vpc.VpcId))
@@ -115,7 +125,7 @@ func (f *footprint) ownedKey() string { return "kubernetes.io/cluster/" + Name(f
 func (f *footprint) madeByCluster(tags Tags, vpc *string) bool {
 	name := Name(f.run)
 	marked := tags[f.ownedKey()] == "owned" || slices.ContainsFunc(clusterTagKeys, func(key string) bool { return tags[key] == name })
-	return marked && (f.nameIsOurs || slices.Contains(f.ownVPCs, aws.ToString(vpc)))
+	return marked && (f.name == nameOurs || slices.Contains(f.ownVPCs, aws.ToString(vpc)))
 }
 
 // Expected is a resource that may exist although AWS does not list it yet.
@@ -150,10 +160,14 @@ func (t Teardown) Delete(ctx context.Context, account *Account, events report.Si
 	f.vacate(ctx, events)
 	// keep says, by kind, why it must stay for now.
 	stuck, keep := false, map[string]string{}
-	if !f.described {
-		keep[Cluster] = "what it has made could not be found at first"
+	const leadsJanitor = "its tags lead the janitor to what is left"
+	if f.name == nameUnknown {
+		keep[Cluster], keep[Role] = "what it has made could not be found at first", leadsJanitor
 	}
 	for _, k := range kinds {
+		if k.early && f.name == nameUnknown {
+			continue // it would wait for nodes that nothing has deleted
+		}
 		k.patience = cmp.Or(t.Patience, k.patience)
 		remaining := f.sweep(ctx, events, k, stuck, keep[k.name])
 		if len(remaining) == 0 || k.early {
@@ -163,7 +177,7 @@ func (t Teardown) Delete(ctx context.Context, account *Account, events report.Si
 		if k.bearing {
 			keep[Role] = "EKS needs it to delete the cluster"
 		} else if !k.tagged {
-			keep[Role] = cmp.Or(keep[Role], "its tags lead the janitor to what is left")
+			keep[Role] = cmp.Or(keep[Role], leadsJanitor)
 		}
 	}
 	if len(left) == 0 {
