@@ -7,7 +7,6 @@ import (
 	"os"
 
 	"github.com/phasegate/phasegate/framework/report"
-	"github.com/phasegate/phasegate/internal/files"
 	"github.com/phasegate/phasegate/internal/kopscli"
 	"github.com/phasegate/phasegate/internal/kopsowner"
 )
@@ -21,13 +20,17 @@ func (p *Provider) Down(ctx context.Context, events report.Sink) error {
 	if err := remove(ctx, events); err != nil {
 		return err
 	}
-	return errors.Join(p.state.Remove(state{Run: p.options.Run}), files.Remove(p.Kubeconfig()), os.RemoveAll(p.path()))
+	return errors.Join(p.state.Remove(state{Run: p.options.Run}), removeKubeconfig(p.Kubeconfig()), os.RemoveAll(p.path()))
 }
 
 func (p *Provider) removeRecorded(ctx context.Context, events report.Sink) error {
 	saved := p.state.Get()
 	if saved.Bucket != nil {
-		if exists, err := saved.Bucket.Exists(ctx); !exists {
+		look := saved.Bucket.Exists
+		if saved.BucketPending {
+			look = saved.Bucket.Appears
+		}
+		if exists, err := look(ctx); !exists {
 			return err
 		} else if !saved.Claimed {
 			return saved.Bucket.Delete(ctx)

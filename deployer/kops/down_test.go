@@ -119,3 +119,27 @@ func TestNoMachineStartsThatTheJanitorCouldNotFind(t *testing.T) {
 	shell.Run(0, "phasegate", "down")
 	isEmpty(t, cloud)
 }
+
+func TestAStrangersLaterClusterOfOurNameStays(t *testing.T) {
+	shell, cloud := setUp(t)
+	shell.Env = append(shell.Env, store)
+	shell.Run(0, phasegate("up", "--until=spec", "--cluster-name="+name)...)
+	shell.Run(0, "kops", "delete", "cluster", "--name="+name, "--yes")
+	shell.Run(0, "kops", "create", "cluster", "--name="+name, "--zones=a")
+	testkit.Contains(t, shell.Run(1, "phasegate", "up", "--until=spec").Stderr, "phasegate did not make it")
+	testkit.Contains(t, shell.Run(0, "phasegate", "down").Stderr, "is not this run's")
+	testkit.Contains(t, cloud.Resources(), "spec "+name)
+}
+
+func TestUpMendsWhatKilledAndFailedCommandsLeave(t *testing.T) {
+	shell, cloud := setUp(t)
+	shell.Run(0, phasegate("up", "--until=nodes", "--nodes=1", "--skip-suite")...)
+	shell.Write(".phasegate/kops-cluster/kubeconfig.lock", "")
+	shell.Run(0, "phasegate", "up", "--until=nodes", "--skip-suite")
+
+	cloud.Inject(fakekops.DeleteTimesOut)
+	shell.Run(1, "phasegate", "down")
+	testkit.Lacks(t, cloud.Resources(), "machine nodes-")
+	testkit.Lacks(t, shell.Run(0, "phasegate", "up", "--until=nodes", "--skip-suite").Output, "done earlier")
+	testkit.Contains(t, cloud.Resources(), "machine nodes-")
+}

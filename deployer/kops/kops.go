@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -141,13 +142,18 @@ func (p *Provider) update(ctx context.Context, events report.Sink, more ...strin
 // exportKubeconfig replaces the file in one step, since another phase may be reading it.
 func (p *Provider) exportKubeconfig(ctx context.Context) error {
 	fresh := p.path("kubeconfig")
-	if err := files.Remove(fresh); err != nil {
+	if err := removeKubeconfig(fresh); err != nil {
 		return err
 	}
 	if _, err := p.kops().Output(ctx, "export", "kubeconfig", p.nameFlag(), "--admin=18h", "--kubeconfig="+fresh); err != nil {
 		return err
 	}
 	return os.Rename(fresh, p.Kubeconfig())
+}
+
+// removeKubeconfig also removes the lock that a killed kops leaves, which would fail every later write.
+func removeKubeconfig(path string) error {
+	return errors.Join(files.Remove(path), files.Remove(path+".lock"))
 }
 
 // await is a gate within an action. The runner reports its failure.

@@ -44,7 +44,13 @@ func (p *Provider) writeSpec(ctx context.Context, events report.Sink) error {
 		return err
 	}
 	events.Notef("wrote the spec of %s to %s", p.state.Get().Name, p.state.Get().Store)
-	return p.state.Update(func(s *state) { s.Created, s.Nodes = true, p.options.Nodes })
+	cluster, err := p.requireCluster(ctx)
+	if err != nil {
+		return err
+	}
+	return p.state.Update(func(s *state) {
+		s.Created, s.CreationTimestamp, s.Nodes = true, cluster.CreationTimestamp, p.options.Nodes
+	})
 }
 
 func (p *Provider) newMark() kopsowner.Mark {
@@ -56,14 +62,13 @@ func (p *Provider) newMark() kopsowner.Mark {
 
 // checkMark comes before the first machine. The spec may have been edited, and without our labels no janitor would ever find the cluster.
 func (p *Provider) checkMark(ctx context.Context) error {
-	saved := p.state.Get()
-	cluster, err := p.storedCluster(ctx)
-	if cluster == nil {
-		return cmp.Or(err, fmt.Errorf("cluster %s is no longer in %s", saved.Name, saved.Store))
+	cluster, err := p.requireCluster(ctx)
+	if err != nil {
+		return err
 	}
 	if mark := kopsowner.MarkOf(cluster.Spec.CloudLabels); !mark.IsOf(p.options.Run) || mark.Expires.IsZero() {
 		return fmt.Errorf("cluster %s has lost the labels by which the janitor finds it; put these in its spec.cloudLabels: %s",
-			saved.Name, strings.Join(p.newMark().Pairs(), ", "))
+			cluster.Name, strings.Join(p.newMark().Pairs(), ", "))
 	}
 	return nil
 }
@@ -89,7 +94,13 @@ func (p *Provider) openStore(ctx context.Context, events report.Sink, mark kopso
 		}
 	}
 	events.Notef("making the state bucket %s in %s", bucket.Name, bucket.Region)
-	return bucket.Create(ctx, mark)
+	if err := p.state.Update(func(s *state) { s.BucketPending = true }); err != nil {
+		return err
+	}
+	if err := bucket.Create(ctx, mark); err != nil {
+		return err
+	}
+	return p.state.Update(func(s *state) { s.BucketPending = false })
 }
 
 // clearName reports whether the spec is already written. It removes one that was cut short, and refuses anyone else's.
@@ -126,10 +137,18 @@ func (p *Provider) storedCluster(ctx context.Context) (*kopscli.Cluster, error) 
 	return &clusters[0], nil
 }
 
+func (p *Provider) requireCluster(ctx context.Context) (*kopscli.Cluster, error) {
+	cluster, err := p.storedCluster(ctx)
+	if saved := p.state.Get(); cluster == nil {
+		return nil, cmp.Or(err, fmt.Errorf("cluster %s is no longer in %s", saved.Name, saved.Store))
+	}
+	return cluster, nil
+}
+
 // owns also holds for our cluster after an edit has dropped its labels.
 func (p *Provider) owns(cluster kopscli.Cluster) bool {
-	mark := kopsowner.MarkOf(cluster.Spec.CloudLabels)
-	return mark.IsOf(p.options.Run) || (mark.Run == "" && p.state.Get().Created)
+	mark, created := kopsowner.MarkOf(cluster.Spec.CloudLabels), p.state.Get().CreationTimestamp
+	return mark.IsOf(p.options.Run) || (mark.Run == "" && created != "" && cluster.CreationTimestamp == created)
 }
 
 func (p *Provider) createCommand(ctx context.Context, mark kopsowner.Mark) ([]string, error) {

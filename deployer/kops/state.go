@@ -16,10 +16,14 @@ type state struct {
 	Store string `json:"store,omitempty"`
 	// Bucket is set when the store is ours.
 	Bucket *kopsowner.Bucket `json:"bucket,omitempty"`
+	// BucketPending is set while the bucket may still be on its way.
+	BucketPending bool `json:"bucketPending,omitempty"`
 	// Claimed is set before the spec is written, and Created after.
 	Claimed bool `json:"claimed,omitempty"`
 	Created bool `json:"created,omitempty"`
-	Nodes   int  `json:"nodes,omitempty"`
+	// CreationTimestamp tells our cluster from a later one of its name.
+	CreationTimestamp string `json:"creationTimestamp,omitempty"`
+	Nodes             int    `json:"nodes,omitempty"`
 	// BaseURL and UpgradeTo are what their markers said, since a marker moves.
 	BaseURL   string                  `json:"baseURL,omitempty"`
 	UpgradeTo string                  `json:"upgradeTo,omitempty"`

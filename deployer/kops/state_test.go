@@ -18,7 +18,8 @@ func TestStateOfVersion1Opens(t *testing.T) {
 	group.Spec.Role, group.Spec.MinSize = "Node", new(2)
 	want := state{
 		Run: "sample", Name: "e2e-af2bdbe1aa.k8s.local", Store: "s3://" + bucket, Bucket: &kopsowner.Bucket{Name: bucket, Region: "us-east-2"},
-		Claimed: true, Created: true, Nodes: 2, BaseURL: "https://example.test/kops", UpgradeTo: "1.34.3",
+		BucketPending: true, Claimed: true, Created: true, CreationTimestamp: "2026-01-02T03:04:05Z",
+		Nodes: 2, BaseURL: "https://example.test/kops", UpgradeTo: "1.34.3",
 		SSH: sshAccess{User: "ubuntu", PrivateKey: "/keys/id", PublicKey: "/keys/id.pub"}, Groups: []kopscli.InstanceGroup{group},
 	}
 	if got := provider.state.Get(); !reflect.DeepEqual(got, want) {

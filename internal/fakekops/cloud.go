@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/phasegate/phasegate/internal/fakeprogram"
 )
@@ -26,7 +27,8 @@ const (
 	// VPCQuota fails the first update when it has made some resources.
 	VPCQuota Fault = "vpc-quota"
 	// InstanceQuota fails an update that would make workers.
-	InstanceQuota  Fault = "instance-quota"
+	InstanceQuota Fault = "instance-quota"
+	// DeleteTimesOut fails a deletion when the workers have gone.
 	DeleteTimesOut Fault = "delete-times-out"
 	// SilentValidate makes validate print nothing and exit 0.
 	SilentValidate Fault = "silent-validate"
@@ -62,6 +64,7 @@ type Cloud struct {
 
 	mu       sync.Mutex
 	version  string
+	clock    time.Time
 	clusters map[location]*cluster
 }
 
@@ -69,7 +72,7 @@ type location struct{ store, name string }
 
 // Start needs the relay program and the folder of the Kubernetes programs.
 func Start(relay, programs string) (_ *Cloud, err error) {
-	c := &Cloud{programs: programs, version: DefaultVersion, clusters: map[location]*cluster{}, s3: s3{buckets: map[string]*bucket{}}}
+	c := &Cloud{programs: programs, version: DefaultVersion, clock: time.Now().UTC().Truncate(time.Second), clusters: map[location]*cluster{}, s3: s3{buckets: map[string]*bucket{}}}
 	if c.program, err = fakeprogram.Serve("kops", relay, c.answer); err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -54,6 +55,7 @@ type cluster struct {
 	cloud               *Cloud
 	name, cloudProvider string
 	hasCNI              bool
+	created             time.Time
 
 	life     context.Context //nolint:containedctx // machines start long after the command that made them
 	end      context.CancelFunc

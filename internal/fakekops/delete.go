@@ -11,12 +11,12 @@ func (c *command) delete() func(context.Context) error {
 	yes := c.flags.BoolP("yes", "y", false, "")
 	c.flags.Duration("wait", 0, "")
 	c.flags.Duration("interval", 0, "")
-	return c.onCluster(func(_ context.Context, found *cluster) error {
+	return c.onCluster(func(ctx context.Context, found *cluster) error {
 		if !*yes {
 			c.say("Must specify --yes to delete cluster")
 			return nil
 		} else if c.Has(DeleteTimesOut) {
-			return errors.New("wait time exceeded during resources deletion")
+			return errors.Join(found.deleteWorkers(ctx), errors.New("wait time exceeded during resources deletion"))
 		}
 		c.mu.Lock()
 		delete(c.clusters, c.at)
@@ -31,4 +31,17 @@ func (c *command) delete() func(context.Context) error {
 		c.say("Deleted cluster: %q", found.name)
 		return err
 	})
+}
+
+func (c *cluster) deleteWorkers(ctx context.Context) (err error) {
+	s := c.snapshot()
+	for i, g := range s.groups {
+		if g.role == worker {
+			c.change(func(s *status) { s.groups[i].launches = "" })
+			for _, m := range s.machinesOf(g) {
+				err = errors.Join(err, c.terminate(ctx, m))
+			}
+		}
+	}
+	return err
 }

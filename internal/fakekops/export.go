@@ -3,7 +3,9 @@ package fakekops
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
+	"os"
 	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
@@ -29,6 +31,10 @@ func (c *command) writeKubeconfig(found *cluster, path string, admin bool) error
 	backing, name := found.snapshot().backing, found.name
 	if backing == nil {
 		return errors.New("cannot find CA certificate")
+	}
+	// kops writes through clientcmd.ModifyConfig, whose lock is a file that a kill leaves behind.
+	if _, err := os.Stat(path + ".lock"); err == nil {
+		return fmt.Errorf("open %s.lock: file exists", path)
 	}
 	config, err := clientcmd.LoadFromFile(path)
 	if errors.Is(err, fs.ErrNotExist) {

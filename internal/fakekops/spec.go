@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"sigs.k8s.io/yaml"
 )
@@ -44,7 +45,9 @@ func (c *command) create() func(context.Context) error {
 			}
 		}
 		c.mu.Lock()
-		c.clusters[c.at] = made
+		// kops keeps whole seconds, and tests make clusters faster than that.
+		c.clock = c.clock.Add(time.Second)
+		made.created, c.clusters[c.at] = c.clock, made
 		c.mu.Unlock()
 		// Deleting a cluster leaves the second behind, as etcd's backups can be.
 		err := c.s3.use(c.at.store, func(keys map[string]bool) { keys[c.at.name+"/config"], keys[c.at.name+"/backups/etcd"] = true, true })
@@ -77,7 +80,8 @@ func (c *command) edit() func(context.Context) error {
 }
 
 type metadata struct {
-	Name string `json:"name"`
+	Name    string    `json:"name"`
+	Created time.Time `json:"creationTimestamp,omitzero"`
 }
 
 type object[Spec any] struct {
@@ -106,7 +110,7 @@ func (c *command) getClusters() func(context.Context) error {
 		var objects []object[clusterSpec]
 		for at, found := range c.all() {
 			if s := found.snapshot(); at == c.at || at == (location{c.at.store, at.name}) && c.at.name == "" {
-				objects = append(objects, object[clusterSpec]{apiVersion, "Cluster", metadata{at.name}, clusterSpec{s.release, found.cloudProvider, s.labels}})
+				objects = append(objects, object[clusterSpec]{apiVersion, "Cluster", metadata{at.name, found.created}, clusterSpec{s.release, found.cloudProvider, s.labels}})
 			}
 		}
 		slices.SortFunc(objects, func(a, b object[clusterSpec]) int { return strings.Compare(a.Metadata.Name, b.Metadata.Name) })
@@ -130,7 +134,7 @@ func (c *command) getGroups() func(context.Context) error {
 			if c.Has(SizesAbsent) {
 				g.size = 0
 			}
-			objects = append(objects, object[groupSpec]{apiVersion, "InstanceGroup", metadata{g.name}, groupSpec{g.role.stored, g.size}})
+			objects = append(objects, object[groupSpec]{apiVersion, "InstanceGroup", metadata{g.name, found.created}, groupSpec{g.role.stored, g.size}})
 		}
 		switch len(objects) {
 		case 0:

@@ -13,6 +13,8 @@ import (
 // Metadata names an object.
 type Metadata struct {
 	Name string `json:"name"`
+	// CreationTimestamp is only ever compared.
+	CreationTimestamp string `json:"creationTimestamp,omitempty"`
 }
 
 // Cluster is a cluster's spec in the state store.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
@@ -13,6 +14,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
+
+	"github.com/phasegate/phasegate/internal/kube"
 )
 
 const bucketPrefix = "phasegate-kops-"
@@ -22,6 +25,9 @@ var bucketName = regexp.MustCompile(`^` + bucketPrefix + `[0-9a-f]{10}-([0-9]{10
 
 // firstRegion is the one in which S3 refuses to be told a bucket's location.
 const firstRegion = "us-east-1"
+
+// createLimit is how long S3 may take to make a bucket.
+const createLimit = 20 * time.Second
 
 // Bucket is an S3 bucket that one run has as its state store.
 type Bucket struct {
@@ -103,7 +109,10 @@ func (b Bucket) Create(ctx context.Context, mark Mark) error {
 	if b.Region != firstRegion {
 		input.CreateBucketConfiguration = &types.CreateBucketConfiguration{LocationConstraint: types.BucketLocationConstraint(b.Region)}
 	}
-	if _, err := api.CreateBucket(ctx, input); err != nil && !hasCode(err, "BucketAlreadyOwnedByYou") {
+	// S3 goes on with a request that has been cancelled, and a teardown would overtake it.
+	sending, cancel := context.WithTimeout(context.WithoutCancel(ctx), createLimit)
+	defer cancel()
+	if _, err := api.CreateBucket(sending, input); err != nil && !hasCode(err, "BucketAlreadyOwnedByYou") {
 		return fmt.Errorf("creating the state bucket %s: %w", b.Name, err)
 	}
 	tagging := &types.Tagging{}
@@ -126,6 +135,15 @@ func (b Bucket) Exists(ctx context.Context) (bool, error) {
 		return false, fmt.Errorf("the state bucket %s: %w", b.Name, err)
 	}
 	return err == nil, nil
+}
+
+// Appears is Exists for a bucket that was asked for with no word of success, and may be on its way.
+func (b Bucket) Appears(ctx context.Context) (bool, error) {
+	for deadline := time.Now().Add(createLimit); ; kube.Pause(ctx, time.Second) {
+		if exists, err := b.Exists(ctx); exists || err != nil || time.Now().After(deadline) {
+			return exists, err
+		}
+	}
 }
 
 // mark takes a bucket with no tags for a run of its own.
