@@ -3,6 +3,7 @@ package eks
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/phasegate/phasegate/framework/checks"
 	"github.com/phasegate/phasegate/framework/gate"
 	"github.com/phasegate/phasegate/framework/phase"
 	"github.com/phasegate/phasegate/framework/report"
@@ -95,6 +97,13 @@ func TestAddonsAreAwaitedAfterTheNodes(t *testing.T) {
 			[]byte(`{"metadata":{"annotations":{"phasegate/fault":`+fault+`}}}`), metav1.PatchOptions{}))
 	}
 	setFault(`"closed"`)
+	testkit.Eventually(t, func() error { // the fault reaches the simulation through a watch
+		results, _ := gate.Gate{Checks: []gate.Check{checks.Webhook(webhookAddon)}}.Once(ctx, got(gate.LoadCluster(r.provider().Kubeconfig(), "")))
+		if !slices.ContainsFunc(results, func(result gate.Result) bool { return result.State == gate.Pending }) {
+			return fmt.Errorf("the webhook is not down: %v", results)
+		}
+		return nil
+	})
 	r.staysShut(r.alone(waitAddonsPhase), "mpod.addons.example.test pending")
 	setFault("null")
 

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -41,11 +42,17 @@ func TestAJobCanBeRehearsed(t *testing.T) {
 
 func TestAFaultAfterTheControlPlaneFailsTheSuiteBeforeAnyNodeGroup(t *testing.T) {
 	account := newAccount(t, fakeaws.Config{Programs: testkit.Programs(t), Behaviour: fakeaws.Behaviour{BreakEndpointAt: "eks:CreateAddon"}})
-	before, shell := account.List(), newShell(t, account)
-	testkit.Contains(t, shell.Run(1, append(prowJob, "--suite-timeout=8s")...).Output, "the readiness suite failed")
-	cases := testkit.ReadJUnit(t, shell.Dir, "_artifacts", "junit_phasegate.xml")
+	before := account.List()
+	var output string
+	var cases testkit.Cases
+	testkit.AtTheLimit(t, 4*time.Second, func(limit string) string {
+		shell := newShell(t, account)
+		output = shell.Run(1, append(prowJob, "--suite-timeout="+limit)...).Output
+		cases = testkit.ReadJUnit(t, shell.Dir, "_artifacts", "junit_phasegate.xml")
+		return cases["create-addons/apiserver"]
+	}, "failed: ", "no apiserver is behind the endpoint")
+	testkit.Contains(t, output, "the readiness suite failed")
 	cases.Passed(t, "control-plane/apiserver", "down")
-	testkit.Contains(t, cases["create-addons/apiserver"], "failed: ", "no apiserver is behind the endpoint")
 	if cases["nodes"] != "skipped" || account.Count("eks:CreateNodegroup") > 0 {
 		t.Errorf("nodes is %q, after %d calls", cases["nodes"], account.Count("eks:CreateNodegroup"))
 	}
@@ -124,6 +131,8 @@ func TestADryRunAndBadFlagsTouchNothing(t *testing.T) {
 func TestTheTimeoutFlagShortensACloudsLimits(t *testing.T) {
 	account := newAccount(t, fakeaws.Config{Behaviour: fakeaws.Behaviour{Delay: time.Hour}})
 	account.List() // moto is slow the first time that each service is called
-	testkit.Contains(t, newShell(t, account).Run(1, "phasegate", "up", "--provider=eks", "--timeout=3s", "--run-id=slow").Stderr,
-		"phase control-plane: cluster phasegate-slow: timed out after 3s; last seen: CREATING")
+	testkit.AtTheLimit(t, 3*time.Second, func(limit string) string {
+		said := newShell(t, account).Run(1, "phasegate", "up", "--provider=eks", "--timeout="+limit, "--run-id=slow").Stderr
+		return strings.ReplaceAll(said, "after "+limit, "after LIMIT")
+	}, "phase control-plane: cluster phasegate-slow: timed out after LIMIT; last seen: CREATING")
 }

@@ -1,6 +1,7 @@
 package eks
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -164,24 +165,33 @@ func TestAnExistingVPCAndRolesStay(t *testing.T) {
 func TestDownGoesOnPastAnErrorAndNamesWhatIsLeft(t *testing.T) {
 	account := newAccount(t, fakeaws.Config{})
 	before := account.List()
-	for action, c := range map[string]struct{ named, gone []string }{
-		"ec2:DeleteSubnet":                      {named: []string{"subnet subnet-", "not authorized to perform ec2:DeleteSubnet", "vpc vpc-"}, gone: []string{"role ", "cluster ", "gateway "}},
-		"eks:DeleteNodegroup":                   {named: []string{"node group phasegate-r1-nodes", "nodegroups attached", "role phasegate-r1-nodes: kept", "still holds network interface"}},
-		"iam:DeleteRole":                        {named: []string{"role phasegate-r1-cluster", "role phasegate-r1-nodes"}, gone: []string{"vpc ", "cluster phasegate"}},
-		"ec2:DescribeVolumes":                   {named: []string{"perhaps volumes"}, gone: []string{"vpc "}},
-		"autoscaling:DescribeAutoScalingGroups": {named: []string{"perhaps auto scaling groups"}, gone: []string{"cluster ", "vpc ", "role "}},
+	type refusal struct {
+		action      string
+		named, gone []string
+	}
+	// Each row shares one bring-up: a refusal leaves what the next is about.
+	for _, refusals := range [][]refusal{
+		{
+			{action: "eks:DeleteNodegroup", named: []string{"node group phasegate-r1-nodes", "nodegroups attached", "role phasegate-r1-nodes: kept", "still holds network interface"}},
+			{action: "ec2:DescribeVolumes", named: []string{"perhaps volumes"}, gone: []string{"vpc "}},
+			{action: "iam:DeleteRole", named: []string{"role phasegate-r1-cluster", "role phasegate-r1-nodes"}, gone: []string{"vpc ", "cluster phasegate"}},
+		},
+		{{action: "ec2:DeleteSubnet", named: []string{"subnet subnet-", "not authorized to perform ec2:DeleteSubnet", "vpc vpc-"}, gone: []string{"role ", "cluster ", "gateway "}}},
+		{{action: "autoscaling:DescribeAutoScalingGroups", named: []string{"perhaps auto scaling groups"}, gone: []string{"cluster ", "vpc ", "role "}}},
 	} {
 		account.Behave(fakeaws.Behaviour{})
 		r := newRun(t, account, Options{Nodes: 1}).mustAct().settled(account)
 		account.Behave(fakeaws.Behaviour{HiddenUpdates: 1})
-		allow := account.Deny(action)
-		fails(t, r.down(), c.named...)
-		for _, line := range fakeaws.Without(account.List(), before) {
-			if slices.ContainsFunc(c.gone, func(kind string) bool { return strings.HasPrefix(line, kind) }) {
-				t.Errorf("without %s, Down also left %s", action, line)
+		for _, c := range refusals {
+			allow := account.Deny(c.action)
+			fails(t, r.down(), c.named...)
+			for _, line := range fakeaws.Without(account.List(), before) {
+				if slices.ContainsFunc(c.gone, func(kind string) bool { return strings.HasPrefix(line, kind) }) {
+					t.Errorf("without %s, Down also left %s", c.action, line)
+				}
 			}
+			allow()
 		}
-		allow()
 		testkit.Must(t, r.down())
 		account.IsAsItWas(before)
 	}
@@ -237,12 +247,13 @@ func TestDownNamesAStrangerInOurVPC(t *testing.T) {
 	vpc, subnets := r.network(account)
 	theirs := got(account.EC2.CreateNetworkInterface(t.Context(), &ec2.CreateNetworkInterfaceInput{SubnetId: &subnets[0], Description: aws.String("a database")})).NetworkInterface.NetworkInterfaceId
 	table := got(account.EC2.CreateRouteTable(t.Context(), &ec2.CreateRouteTableInput{VpcId: vpc})).RouteTable.RouteTableId
-	impatient := r.provider()
-	impatient.patience = time.Second
-	err := impatient.Down(testkit.Context(t), nil)
+	testkit.AtTheLimit(t, time.Second, func(limit string) string {
+		impatient := r.provider()
+		impatient.patience = got(time.ParseDuration(limit))
+		return fmt.Sprint(impatient.Down(testkit.Context(t), nil))
+	}, "subnet "+subnets[0]+": DependencyViolation", *theirs+" (a database)", "route table "+*table)
 	got(account.EC2.DeleteRouteTable(t.Context(), &ec2.DeleteRouteTableInput{RouteTableId: table}))
 	got(account.EC2.DeleteNetworkInterface(t.Context(), &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: theirs}))
-	fails(t, err, "subnet "+subnets[0]+": DependencyViolation", *theirs+" (a database)", "route table "+*table)
 	testkit.Must(t, r.down())
 }
 

@@ -35,8 +35,11 @@ type trial struct {
 	resumes bool
 }
 
-// shapes between them make every call that changes anything.
-var shapes = []Options{{Nodes: 1, Addons: []string{"vpc-cni", "coredns"}}, {Nodes: 1, UnmanagedNodes: true}}
+// These shapes between them make every call that changes anything.
+var (
+	managed   = Options{Nodes: 1, Addons: []string{"vpc-cni", "coredns"}}
+	unmanaged = Options{Nodes: 1, UnmanagedNodes: true}
+)
 
 // leastCalls keeps a test of every call from passing on none.
 const leastCalls = 24
@@ -44,23 +47,30 @@ const leastCalls = 24
 var requestToken = regexp.MustCompile(`ClientToken=[^&]*|"clientRequestToken":"[^"]*"`)
 
 func TestABringUpSurvivesAFaultAtEveryCall(t *testing.T) {
+	survivesFaults(t, managed)
+}
+
+func TestUnmanagedNodesSurviveAFaultAtEveryCall(t *testing.T) {
+	testkit.Long(t)
+	survivesFaults(t, unmanaged)
+}
+
+func survivesFaults(t *testing.T, shape Options) {
 	account := newAccount(t, fakeaws.Config{})
 	before := account.List()
-	for _, options := range shapes {
-		clean := newRun(t, account, options).mustAct()
-		whole := billed(account, before)
-		testkit.Must(t, clean.down())
-		for _, m := range []mishap{denial, lostReply, killedAfter} {
-			t.Run(fmt.Sprintf("%s/unmanaged=%t", m.name, options.UnmanagedNodes), func(t *testing.T) {
-				account, r := account.In(t), newRun(t, account, options)
-				r.sufferEveryCall(account, m)
-				if made := billed(account, before); !slices.Equal(made, whole) {
-					t.Fatalf("it made %q, not %q", made, whole)
-				}
-				testkit.Must(t, r.down())
-				account.IsAsItWas(before)
-			})
-		}
+	clean := newRun(t, account, shape).mustAct()
+	whole := billed(account, before)
+	testkit.Must(t, clean.down())
+	for _, m := range []mishap{denial, lostReply, killedAfter} {
+		t.Run(m.name, func(t *testing.T) {
+			account, r := account.In(t), newRun(t, account, shape)
+			r.sufferEveryCall(account, m)
+			if made := billed(account, before); !slices.Equal(made, whole) {
+				t.Fatalf("it made %q, not %q", made, whole)
+			}
+			testkit.Must(t, r.down())
+			account.IsAsItWas(before)
+		})
 	}
 }
 
@@ -109,21 +119,21 @@ func (m mishap) explains(t *testing.T, err error, action string) {
 	}
 }
 
-func TestAKillAtAnyCallLeaksNothing(t *testing.T) {
-	tryEveryCall(t, trial{killedAfter, false})
+func TestAKillAtAnyCreationLeaksNothing(t *testing.T) {
+	tryCalls(t, `:Create\w+#1$`, leastCalls/2, trial{killedAfter, false})
 }
 
 func TestEveryCallSurvivesEveryFaultAlone(t *testing.T) {
 	testkit.Long(t)
-	tryEveryCall(t, trial{denial, false}, trial{denial, true}, trial{serverError, true}, trial{lostRequest, true}, trial{lostReply, true},
-		trial{killedAfter, true}, trial{killedBefore, true}, trial{killedBefore, false})
+	tryCalls(t, ".", leastCalls, trial{denial, false}, trial{denial, true}, trial{serverError, true}, trial{lostRequest, true}, trial{lostReply, true},
+		trial{killedAfter, true}, trial{killedAfter, false}, trial{killedBefore, true}, trial{killedBefore, false})
 }
 
-// tryEveryCall learns the calls from a bring-up with no fault, so that a new one is covered unasked.
-func tryEveryCall(t *testing.T, trials ...trial) {
+// tryCalls takes a pattern for ACTION#NTH. It learns the calls from a bring-up with no fault, so that a new one is covered unasked.
+func tryCalls(t *testing.T, pattern string, least int, trials ...trial) {
 	account := newAccount(t, fakeaws.Config{})
-	before, tried := account.List(), map[string]bool{}
-	for _, options := range shapes {
+	before, tried, chosen := account.List(), map[string]bool{}, regexp.MustCompile(pattern)
+	for _, options := range []Options{managed, unmanaged} {
 		earlier := len(account.Calls())
 		clean := newRun(t, account, options).mustAct()
 		actions, whole := mutations(account.Calls()[earlier:]), billed(account, before)
@@ -132,7 +142,7 @@ func tryEveryCall(t *testing.T, trials ...trial) {
 		for _, action := range actions {
 			seen[action]++
 			call := fmt.Sprintf("%s#%d", action, seen[action])
-			if tried[call] {
+			if tried[call] || !chosen.MatchString(call) {
 				continue
 			}
 			tried[call] = true
@@ -152,7 +162,7 @@ func tryEveryCall(t *testing.T, trials ...trial) {
 			}
 		}
 	}
-	if len(tried) < leastCalls {
+	if len(tried) < least {
 		t.Fatalf("only %d calls were tried", len(tried))
 	}
 }

@@ -6,7 +6,9 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/google/shlex"
 
@@ -56,11 +58,16 @@ echo "$(command -v kops) $KOPS_BASE_URL $KOPS_FEATURE_FLAGS $KUBE_SSH_USER $(tes
 func TestAFaultAfterTheControlPlaneStopsTheWorkers(t *testing.T) {
 	shell, cloud := setUp(t, kubetest2Programs...)
 	shell.Write("plan.yaml", "apiVersion: phasegate/v1\nphases:\n- {name: fault, before: nodes, run: [kops, fake, stop-apiserver]}\n")
-	output := shell.Run(1, kubetest2("--plan=plan.yaml", "--suite-timeout=5s", "--test=phasegate")...).Output
+	var output string
+	var cases testkit.Cases
+	testkit.AtTheLimit(t, 4*time.Second, func(limit string) string {
+		shell.Run(0, "rm", "-rf", "_artifacts")
+		output = shell.Run(1, kubetest2("--plan=plan.yaml", "--suite-timeout="+limit, "--test=phasegate")...).Output
+		cases = testkit.ReadJUnit(t, shell.Dir, "_artifacts", "junit_phasegate.xml")
+		return cases["fault/apiserver"]
+	}, "failed: ", "connection refused")
 	testkit.Contains(t, output, "the readiness suite failed")
-	cases := testkit.ReadJUnit(t, shell.Dir, "_artifacts", "junit_phasegate.xml")
 	cases.Passed(t, "control-plane/apiserver", "down")
-	testkit.Contains(t, cases["fault/apiserver"], "failed: ", "connection refused")
 	dumped := shell.Read("_artifacts/logs/toolbox-dump.yaml")
 	testkit.Contains(t, dumped, "machine control-plane-")
 	testkit.Lacks(t, dumped, "machine nodes-")
@@ -119,7 +126,10 @@ func TestWorkersOfNoStatedSizeAreAwaited(t *testing.T) {
 	cloud.Inject(fakekops.SizesAbsent)
 	shell.Run(0, phasegate("up", "--until=control-plane", "--skip-suite")...)
 	cloud.Inject(fakekops.NoJoin)
-	testkit.Contains(t, shell.Run(1, "phasegate", "up", "--until=nodes", "--skip-suite", "--timeout=3s").Stderr, "nodes in nodes-")
+	running := shell.Start("phasegate", "up", "--until=nodes", "--skip-suite")
+	running.Await("waiting for nodes in nodes-")
+	running.Signal(syscall.SIGINT)
+	testkit.Lacks(t, running.Exits(128+int(syscall.SIGINT)).Stderr, "✓ nodes")
 }
 
 func TestValidationMustPassManyTimesInARow(t *testing.T) {
