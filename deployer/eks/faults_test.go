@@ -3,6 +3,7 @@ package eks
 import (
 	"context"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -206,15 +207,19 @@ func billed(account fakeaws.Tested, before []string) (kinds []string) {
 func TestWhatIsNotListedYetIsNeitherDuplicatedNorLeaked(t *testing.T) {
 	account := newAccount(t, fakeaws.Config{Behaviour: fakeaws.Behaviour{ListLag: 3}})
 	before := account.List()
-	for action, needed := range map[string]int{"ec2:CreateVpc": 1, "ec2:CreateInternetGateway": 1, "ec2:CreateSubnet": 2} {
-		for _, trial := range []trial{{lostReply, true}, {killedAfter, true}, {killedAfter, false}} {
+	needs := map[string]int{"ec2:CreateVpc": 1, "ec2:CreateInternetGateway": 1, "ec2:CreateSubnet": 2}
+	for i, action := range slices.Sorted(maps.Keys(needs)) {
+		for j, trial := range []trial{{lostReply, true}, {killedAfter, true}, {killedAfter, false}} {
 			t.Run(fmt.Sprintf("%s/%s/resumes=%t", action, trial.name, trial.resumes), func(t *testing.T) {
+				if i != j { // the diagonal has each action and each trial
+					testkit.Long(t)
+				}
 				account, earlier := account.In(t), account.Count(action)
 				r := newRun(t, account, Options{Nodes: 1})
 				r.settle = time.Minute
 				if r.suffer(account, networkPhase, action, 1, trial.mishap); trial.resumes {
-					if testkit.Must(t, r.act(testkit.Context(t), networkPhase)); account.Count(action)-earlier != needed {
-						t.Fatalf("it was called %d times, not %d", account.Count(action)-earlier, needed)
+					if testkit.Must(t, r.act(testkit.Context(t), networkPhase)); account.Count(action)-earlier != needs[action] {
+						t.Fatalf("it was called %d times, not %d", account.Count(action)-earlier, needs[action])
 					}
 				}
 				testkit.Must(t, r.down())
