@@ -58,3 +58,11 @@ func count(config *v1alpha4.Cluster, role v1alpha4.NodeRole) (found int) {
 	}
 	return found
 }
+
+// containerCount includes the load balancer that kind puts before several control planes.
+func containerCount(config *v1alpha4.Cluster) int {
+	if count(config, v1alpha4.ControlPlaneRole) > 1 {
+		return len(config.Nodes) + 1
+	}
+	return len(config.Nodes)
+}

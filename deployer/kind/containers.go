@@ -68,7 +68,7 @@ func (n node) read(path string) (string, error) {
 type containers struct {
 	engine                            engine
 	controlPlanes, workers, balancers []node
-	// firstID is that of the first control plane.
+	// firstID is that of the first control plane, and empty if that is gone.
 	firstID string
 }
 
@@ -77,6 +77,11 @@ func (c containers) all() []node { return slices.Concat(c.controlPlanes, c.worke
 // isOurs is false of no cluster, and of one that was made in place of ours.
 func (c containers) isOurs(saved state) bool {
 	return len(c.all()) > 0 && saved.Claimed && (saved.Container == "" || c.firstID == "" || saved.Container == c.firstID)
+}
+
+// isStarted is false of what an unfinished removal has left.
+func (c containers) isStarted(saved state) bool {
+	return saved.Started && c.firstID == saved.Container
 }
 
 func (p *Provider) containers(ctx context.Context) (found containers, err error) {
@@ -101,7 +106,7 @@ func (p *Provider) containers(ctx context.Context) (found containers, err error)
 			found.balancers = append(found.balancers, bound)
 		}
 	}
-	if len(found.controlPlanes) > 0 {
+	if len(found.controlPlanes) > 0 && found.controlPlanes[0].String() == p.config.Name+"-"+constants.ControlPlaneNodeRoleValue {
 		found.firstID, err = found.engine.output(ctx, "inspect", "--format", "{{.Id}}", found.controlPlanes[0].String())
 	}
 	return found, err

@@ -25,12 +25,12 @@ func (p *Provider) startControlPlane(ctx context.Context, events report.Sink) er
 		return err
 	}
 	found, err := p.containers(ctx)
-	switch ours := found.isOurs(p.state.Get()); {
+	switch saved := p.state.Get(); {
 	case err != nil:
 		return err
-	case ours && p.state.Get().Started:
+	case found.isOurs(saved) && found.isStarted(saved):
 		return p.writeKubeconfig(ctx, found)
-	case ours:
+	case found.isOurs(saved), saved.Creating:
 		events.Notef("removing the half-made cluster %s", p.config.Name)
 		if err := p.remove(ctx, events, found.engine); err != nil {
 			return err
@@ -42,12 +42,15 @@ func (p *Provider) startControlPlane(ctx context.Context, events report.Sink) er
 		return err
 	}
 	if err := p.state.Update(func(s *state) {
-		*s = state{Config: p.config, Nodes: p.options.Nodes, Engine: string(found.engine), Claimed: true}
+		*s = state{Config: p.config, Nodes: p.options.Nodes, Engine: string(found.engine), Claimed: true, Creating: true}
 	}); err != nil {
 		return err
 	}
 	events.Notef("starting the containers of cluster %s", p.config.Name)
 	if err := p.createContainers(ctx, found.engine); err != nil {
+		return err
+	}
+	if err := p.state.Update(func(s *state) { s.Creating = false }); err != nil {
 		return err
 	}
 	if found, err = p.running(ctx); err != nil {

@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
+	"time"
 
 	"github.com/phasegate/phasegate/framework/report"
 	"github.com/phasegate/phasegate/internal/files"
+	"github.com/phasegate/phasegate/internal/kube"
 )
 
 // DumpLogs saves what kind export logs does, the load balancer's log, and what kubeadm said. It needs no apiserver.
@@ -43,7 +46,7 @@ func (p *Provider) Down(ctx context.Context, events report.Sink) error {
 		switch {
 		case err != nil && !saved.Claimed:
 			return err
-		case saved.Claimed && !saved.Started, lost && p.ownName, err == nil && found.isOurs(saved):
+		case saved.Claimed && saved.Container == "", lost && p.ownName, err == nil && found.isOurs(saved):
 			if found.engine != "" {
 				err = p.remove(ctx, events, found.engine)
 			}
@@ -59,23 +62,51 @@ func (p *Provider) Down(ctx context.Context, events report.Sink) error {
 	return errors.Join(files.Remove(p.Kubeconfig()), p.state.Remove(state{Config: p.config}))
 }
 
-// remove also takes the containers that a Create which was left behind goes on to start.
+// settleTime is how long no container must appear before none is taken to be on its way. Nothing tells of that:
+// kind's docker run outlives both a failed Create and this process, and a daemon may finish what a dead client asked for.
+const settleTime = 10 * time.Second
+
+// remove also takes the containers that an unfinished Create goes on to start.
 func (p *Provider) remove(ctx context.Context, events report.Sink, runner engine) error {
+	saved := p.state.Get()
+	if saved.Started {
+		_ = p.state.Update(func(s *state) { s.Started = false }) // a full disk must not stop a teardown
+	}
+	library, seen := runner.library(), map[string]bool{}
+	sweep := func() (found bool, err error) {
+		listed, err := library.ListNodes(p.config.Name)
+		if err != nil || len(listed) == 0 {
+			return false, err
+		}
+		for _, container := range listed {
+			seen[container.String()] = true
+		}
+		return true, library.Delete(p.config.Name, p.Kubeconfig())
+	}
+	// Create starts each container once. With no state, their number is not known.
+	moreMayCome := func() bool {
+		return saved.Config == nil || (saved.Creating && len(seen) < containerCount(saved.Config))
+	}
+	sayWaiting := sync.OnceFunc(func() { events.Notef("waiting for any containers that are still starting") })
 	return untilDone(ctx, func() error {
-		library := runner.library()
-		_ = library.Delete(p.config.Name, p.Kubeconfig()) // this hurries such a Create to its end, and is repeated below
+		_, _ = sweep() // this hurries a Create in this process to its end, and is repeated below
 		if !p.creating.TryLock() {
-			events.Notef("waiting for the containers that are still starting")
+			sayWaiting()
 			p.creating.Lock()
 		}
 		defer p.creating.Unlock()
-		left, err := library.ListNodes(p.config.Name)
-		if err == nil && len(left) > 0 {
-			err = library.Delete(p.config.Name, p.Kubeconfig())
+		for quietSince := time.Now(); ctx.Err() == nil; kube.Pause(ctx, settleTime/20) {
+			settled := time.Since(quietSince) >= settleTime
+			switch found, err := sweep(); {
+			case err != nil:
+				return fmt.Errorf("the kind cluster %s may be left: %w", p.config.Name, withOutput(err))
+			case !moreMayCome(), settled && !found:
+				return nil
+			case found:
+				quietSince = time.Now()
+			}
+			sayWaiting()
 		}
-		if err != nil {
-			return fmt.Errorf("the kind cluster %s may be left: %w", p.config.Name, withOutput(err))
-		}
-		return nil
+		return context.Cause(ctx)
 	})
 }

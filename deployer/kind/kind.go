@@ -115,12 +115,13 @@ func (p *Provider) Kubeconfig() string { return filepath.Join(p.options.Dir, "ku
 
 // Attach reports whether the cluster of an earlier command still has its containers.
 func (p *Provider) Attach(ctx context.Context) (bool, error) {
-	if !p.state.Get().Started {
-		return p.state.Get().Config != nil, nil
+	saved := p.state.Get()
+	if saved.Container == "" {
+		return saved.Config != nil, nil
 	}
-	containers, err := p.containers(ctx)
-	if err != nil || containers.isOurs(p.state.Get()) {
-		return err == nil, err
+	found, err := p.containers(ctx)
+	if err != nil || found.isOurs(saved) {
+		return err == nil && found.isStarted(saved), err
 	}
 	return false, p.state.Update(func(s *state) { *s = state{Config: p.config} })
 }

@@ -48,7 +48,10 @@ func TestWorkersJoinOnlyAfterTheGates(t *testing.T) {
 
 	// kind's own --wait would warn here, and exit 0.
 	mend := engine.Inject(fakedocker.NeverReady)
-	testkit.Contains(t, shell.Run(1, "phasegate", "up", "--timeout=8s").Stderr, "error: phase cni: ", "node/split-control-plane")
+	waiting := shell.Start("phasegate", "up")
+	waiting.Await("node/split-control-plane")
+	waiting.Signal(syscall.SIGINT)
+	testkit.Contains(t, waiting.Exits(128+int(syscall.SIGINT)).Stderr, "error: phase cni: ")
 	testkit.Contains(t, testkit.ReadJUnit(t, shell.Dir, "_artifacts", "junit_phasegate.xml")["cni/gate/nodes"], "failed: ", "node/split-control-plane")
 	testkit.Lacks(t, engine.Calls(), "kubeadm join")
 	mend()
@@ -144,22 +147,81 @@ func TestALostRunIsFoundByItsName(t *testing.T) {
 	isEmpty(t, engine)
 }
 
-func TestContainersThatStartAfterASignalAreRemoved(t *testing.T) {
-	shell, engine := setUp(t)
-	start := engine.Inject(fakedocker.SlowRun)
-	running := shell.Start(phasegate("run", "--nodes=1")...)
+func awaitBothRuns(t *testing.T, engine *fakedocker.Engine) {
+	t.Helper()
 	testkit.Eventually(t, func() error {
 		if strings.Count(engine.Calls(), "run --name") < 2 {
 			return errors.New("docker was not asked to run both containers")
 		}
 		return nil
 	})
+}
+
+func TestContainersThatStartAfterASignalAreRemoved(t *testing.T) {
+	shell, engine := setUp(t)
+	start := engine.Inject(fakedocker.SlowRun)
+	running := shell.Start(phasegate("run", "--nodes=1")...)
+	awaitBothRuns(t, engine)
 	running.Signal(syscall.SIGTERM)
 	running.Await("still starting")
 	start()
 	running.Exits(128 + int(syscall.SIGTERM))
 	shell.NothingRuns()
 	isEmpty(t, engine)
+}
+
+func TestContainersThatStartAfterAKillAreRemoved(t *testing.T) {
+	for name, next := range map[string][]string{
+		"by down":          {"phasegate", "down"},
+		"with no journal":  phasegate("down", "--run-id=killed", "--run-dir=elsewhere"),
+		"before a new try": {"phasegate", "up", "--until=control-plane"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			shell, engine := setUp(t)
+			start := engine.Inject(fakedocker.SlowRun)
+			killed := shell.Start(phasegate("up", "--nodes=1", "--run-id=killed")...)
+			awaitBothRuns(t, engine)
+			killed.Signal(syscall.SIGKILL)
+			killed.Wait()
+			running := shell.Start(next...)
+			running.Await("still starting")
+			start()
+			running.Exits(0)
+			if next[1] == "up" {
+				shell.Run(0, "phasegate", "down")
+			}
+			shell.NothingRuns()
+			isEmpty(t, engine)
+		})
+	}
+}
+
+func TestAContainerThatStartsAfterAnotherHasFailedIsRemoved(t *testing.T) {
+	shell, engine := setUp(t)
+	engine.Inject(fakedocker.ControlPlaneRunFails)
+	start := engine.Inject(fakedocker.SlowRun)
+	running := shell.Start(phasegate("run", "--nodes=1")...)
+	running.Await("still starting")
+	start()
+	testkit.Contains(t, running.Exits(1).Stderr, "port is already allocated")
+	shell.NothingRuns()
+	isEmpty(t, engine)
+}
+
+func TestWhatAnUnfinishedDownLeavesIsOursButNotACluster(t *testing.T) {
+	for _, second := range []string{"worker", "control-plane"} {
+		t.Run(second, func(t *testing.T) {
+			shell, engine := setUp(t)
+			shell.Write("kind.yaml", header+"nodes: [{role: control-plane}, {role: "+second+"}]\n")
+			shell.Run(0, phasegate("up", "--config=kind.yaml", "--until=control-plane")...)
+			mend := engine.Inject(fakedocker.RemoveStopsShort)
+			shell.Run(1, "phasegate", "down")
+			mend()
+			testkit.Contains(t, shell.Run(0, "phasegate", "up", "--until=control-plane").Stderr, "removing the half-made cluster")
+			testkit.Lacks(t, shell.Run(0, "phasegate", "down").Stderr, "still starting")
+			isEmpty(t, engine)
+		})
+	}
 }
 
 func TestADryRunListsTheContainersOfThePlansOwnConfig(t *testing.T) {

@@ -14,8 +14,11 @@ type state struct {
 	Config *v1alpha4.Cluster `json:"config"`
 	Nodes  int               `json:"nodes,omitempty"`
 	Engine string            `json:"engine,omitempty"`
-	// Claimed is set once the name is known to be free, and Started once the control plane has been set up.
+	// Claimed is set once the name is known to be free.
 	Claimed bool `json:"claimed,omitempty"`
+	// Creating is set until kind's Create has succeeded. Until then, a container may be on its way.
+	Creating bool `json:"creating,omitempty"`
+	// Started is set from when the control plane has been set up until its removal begins.
 	Started bool `json:"started,omitempty"`
 	// Container is the id of the first control plane, which tells our cluster from a later one of its name.
 	Container string `json:"container,omitempty"`

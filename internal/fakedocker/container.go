@@ -70,7 +70,11 @@ func (e *Engine) run(ctx context.Context, flags *pflag.FlagSet, args []string) (
 	}
 	flags.StringArrayP("env", "e", nil, "")
 	flags.SetInterspersed(false)
-	if err := errors.Join(flags.Parse(args), e.Outlast(ctx, SlowRun)); err != nil {
+	if err := flags.Parse(args); err != nil {
+		return "", err
+	} else if e.Has(ControlPlaneRunFails) && strings.HasSuffix(*name, "-control-plane") {
+		return "", errors.New("port is already allocated")
+	} else if err := e.Outlast(ctx, SlowRun); err != nil {
 		return "", err
 	}
 	c := &container{name: *name}

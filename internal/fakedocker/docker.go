@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"text/template"
 
@@ -52,6 +53,9 @@ func (e *Engine) docker(ctx context.Context, call fakeprogram.Call) (string, err
 		return render(format, daemon{Driver: "overlay2", CgroupDriver: "systemd", CgroupVersion: "2"})
 	case verb == "ps":
 		return e.list(strings.TrimPrefix(*filter, "label=")), nil
+	case verb == "rm" && e.Has(RemoveStopsShort):
+		first := slices.DeleteFunc(flags.Args(), func(name string) bool { return !strings.HasSuffix(name, "-control-plane") })
+		return "", errors.Join(e.removeContainers(first), errors.New("device or resource busy"))
 	case verb == "rm":
 		return "", e.removeContainers(flags.Args())
 	case verb == "pull" && !strings.HasPrefix(name, "kindest/node:"):

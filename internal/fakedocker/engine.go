@@ -23,9 +23,13 @@ type Fault string
 const (
 	NoDaemon Fault = "no-daemon"
 	// SlowRun holds docker run before the container exists.
-	SlowRun    Fault = "slow-run"
-	InitFails  Fault = "init-fails"
-	ApplyFails Fault = "apply-fails"
+	SlowRun Fault = "slow-run"
+	// ControlPlaneRunFails fails a control plane's docker run, without waiting for SlowRun.
+	ControlPlaneRunFails Fault = "control-plane-run-fails"
+	// RemoveStopsShort makes docker rm fail on all but the first control plane.
+	RemoveStopsShort Fault = "remove-stops-short"
+	InitFails        Fault = "init-fails"
+	ApplyFails       Fault = "apply-fails"
 	// JoinFails fails a worker's join once it has registered its node.
 	JoinFails Fault = "join-fails"
 	// NeverReady keeps nodes from becoming ready.
