@@ -1,15 +1,8 @@
 package job
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
-	"fmt"
-	"io/fs"
 	"maps"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -164,53 +157,4 @@ func imageName(image string) string {
 		return image[:colon]
 	}
 	return image
-}
-
-// helm leaves the waiting to the release's gate, which proves more than helm --wait does.
-func (j *Job) helm(step plan.Phase) (phase.Phase, error) {
-	if _, err := exec.LookPath("helm"); err != nil {
-		return phase.Phase{}, step.Errorf("helm", "this phase needs helm, which is not on PATH")
-	}
-	chart, inputs := step.Helm.Chart, []string(nil)
-	if _, err := os.Stat(step.Path(chart)); err == nil {
-		chart, _ = filepath.Abs(step.Path(chart))
-		inputs = append(inputs, chart)
-	} else if strings.HasPrefix(chart, ".") || filepath.IsAbs(chart) {
-		return phase.Phase{}, step.Errorf("helm.chart", "there is no chart at %s", step.Path(chart))
-	}
-	argv := []string{"helm", "upgrade", "--install", "--create-namespace", "--namespace=" + cmp.Or(step.Namespace, metav1.NamespaceDefault)}
-	if step.Helm.Version != "" {
-		argv = append(argv, "--version="+step.Helm.Version)
-	}
-	for _, values := range step.Helm.Values {
-		if argv = append(argv, "--values="+step.Path(values)); !strings.Contains(values, "://") {
-			inputs = append(inputs, step.Path(values))
-		}
-	}
-	argv = slices.Concat(argv, step.Helm.Args, []string{"--", step.ReleaseName(), chart})
-	digest, err := digestFiles(inputs)
-	if err != nil {
-		return phase.Phase{}, step.Errorf("helm.values", "%w", err)
-	}
-	return phase.Phase{Digest: digest, Action: func(ctx context.Context, events report.Sink) error {
-		return j.RunCommand(ctx, events, Command{Argv: argv})
-	}}, nil
-}
-
-func digestFiles(roots []string) (string, error) {
-	sum := sha256.New()
-	for _, root := range roots {
-		err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-			if err != nil || !entry.Type().IsRegular() {
-				return err
-			}
-			content, err := os.ReadFile(path)
-			sum.Write(content)
-			return err
-		})
-		if err != nil {
-			return "", err
-		}
-	}
-	return fmt.Sprintf("%x", sum.Sum(nil)), nil
 }

@@ -1,0 +1,125 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/metadata"
+
+	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/framework/phase"
+	"github.com/phasegate/phasegate/framework/report"
+	"github.com/phasegate/phasegate/internal/kube"
+	"github.com/phasegate/phasegate/internal/plan"
+)
+
+// helm leaves the waiting to the release's gate, which proves more than helm --wait does.
+func (j *Job) helm(step plan.Phase) (phase.Phase, error) {
+	if _, err := exec.LookPath("helm"); err != nil {
+		return phase.Phase{}, step.Errorf("helm", "this phase needs helm, which is not on PATH")
+	}
+	chart, inputs := step.Helm.Chart, []string(nil)
+	if _, err := os.Stat(step.Path(chart)); err == nil {
+		chart, _ = filepath.Abs(step.Path(chart))
+		inputs = append(inputs, chart)
+	} else if strings.HasPrefix(chart, ".") || filepath.IsAbs(chart) {
+		return phase.Phase{}, step.Errorf("helm.chart", "there is no chart at %s", step.Path(chart))
+	}
+	namespace := cmp.Or(step.Namespace, metav1.NamespaceDefault)
+	argv := []string{"helm", "upgrade", "--install", "--create-namespace", "--namespace=" + namespace}
+	if step.Helm.Version != "" {
+		argv = append(argv, "--version="+step.Helm.Version)
+	}
+	for _, values := range step.Helm.Values {
+		if argv = append(argv, "--values="+step.Path(values)); !strings.Contains(values, "://") {
+			inputs = append(inputs, step.Path(values))
+		}
+	}
+	digest, err := digestFiles(inputs)
+	if err != nil {
+		return phase.Phase{}, step.Errorf("helm.values", "%w", err)
+	}
+	return phase.Phase{Digest: digest, Action: func(ctx context.Context, events report.Sink) error {
+		revision, err := j.nextRevision(ctx, events, namespace, step.ReleaseName())
+		if err != nil {
+			return err
+		}
+		label := "--labels=" + revisionLabel + "=" + j.revisionMark(revision)
+		return j.RunCommand(ctx, events, Command{Argv: slices.Concat(argv, step.Helm.Args, []string{label, "--", step.ReleaseName(), chart})})
+	}}, nil
+}
+
+// revisionLabel has the revisionMark of a revision that a run started.
+const revisionLabel = "phasegate/revision"
+
+// revisionMark has the number because Helm copies labels to later revisions, whoever makes them.
+// It has the run directory because that one's lock shows that no other helm of this run is at work.
+func (j *Job) revisionMark(revision int) string {
+	return fmt.Sprintf("%.8x-%d", sha256.Sum256([]byte(j.journal.Run+"\n"+j.options.RunDir)), revision)
+}
+
+// nextRevision drops a revision that this run left pending, since Helm makes none after such a one.
+// Marking it failed would turn an install into an upgrade, which skips the install's hooks.
+func (j *Job) nextRevision(ctx context.Context, events report.Sink, namespace, release string) (int, error) {
+	cluster, err := gate.LoadCluster(j.provider.Kubeconfig(), "")
+	if err != nil {
+		return 0, err
+	}
+	client, err := metadata.NewForConfig(cluster.Config)
+	if err != nil {
+		return 0, err
+	}
+	secrets := client.Resource(kube.Secrets.GVR()).Namespace(namespace)
+	records, err := secrets.List(ctx, metav1.ListOptions{LabelSelector: "owner=helm,name=" + release})
+	if err != nil {
+		return 0, fmt.Errorf("reading the revisions of release %s: %w", release, err)
+	}
+	latest, revision := metav1.PartialObjectMetadata{}, 0
+	for _, record := range records.Items {
+		if number, _ := strconv.Atoi(record.Labels["version"]); number > revision {
+			latest, revision = record, number
+		}
+	}
+	status := latest.Labels["status"]
+	if !strings.HasPrefix(status, "pending-") {
+		return revision + 1, nil
+	}
+	if latest.Labels[revisionLabel] != j.revisionMark(revision) {
+		remedy := "rollback"
+		if status == "pending-install" {
+			remedy = "uninstall"
+		}
+		return 0, fmt.Errorf("release %s is %s at revision %d, which this run did not start; if no helm is at work on it: helm %s %[1]s --namespace=%[5]s",
+			release, status, revision, remedy, namespace)
+	}
+	events.Notef("dropping revision %d of release %s, which this run left %s", revision, release, status)
+	return revision, secrets.Delete(ctx, latest.Name, *metav1.NewRVDeletionPrecondition(latest.ResourceVersion))
+}
+
+func digestFiles(roots []string) (string, error) {
+	sum := sha256.New()
+	for _, root := range roots {
+		err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+			if err != nil || !entry.Type().IsRegular() {
+				return err
+			}
+			content, err := os.ReadFile(path)
+			sum.Write(content)
+			return err
+		})
+		if err != nil {
+			return "", err
+		}
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil)), nil
+}
