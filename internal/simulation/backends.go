@@ -23,6 +23,7 @@ import (
 
 	"github.com/phasegate/phasegate/internal/files"
 	"github.com/phasegate/phasegate/internal/kube"
+	"github.com/phasegate/phasegate/internal/pki"
 	"github.com/phasegate/phasegate/internal/process"
 	"github.com/phasegate/phasegate/internal/text"
 )
@@ -54,7 +55,9 @@ type backend struct {
 	port atomic.Int32
 	// pods are those that it was started for; it lives as long as one of them does.
 	pods []types.UID
-	stop func()
+	// supplied is the Secret's certificate in its folder, or nil while it has ours.
+	supplied *certificate
+	stop     func()
 }
 
 // SetBackends declares which Services have real programs. One that has not changed keeps running.
@@ -118,34 +121,64 @@ func (b *backends) reconcile(ctx context.Context, view *kube.View) error {
 			return err
 		}
 		pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil })
-		if slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return slices.Contains(one.pods, pod.UID) }) {
-			continue
-		}
-		one.end()
-		if i := slices.IndexFunc(pods, kube.IsPodReady); i >= 0 {
-			for _, pod := range pods {
-				one.pods = append(one.pods, pod.UID)
-			}
-			if err := b.start(ctx, view, one, pods[i], service); err != nil {
-				b.network.config.Warn(fmt.Sprintf("the backend of service %s/%s did not start: %v", one.Namespace, one.Service, err))
-			}
+		if err := b.keepRunning(ctx, view, one, pods); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (b *backends) start(ctx context.Context, view *kube.View, one *backend, pod *corev1.Pod, service *corev1.Service) error {
-	config, name := b.network.config, fmt.Sprintf("backend-%s-%s", one.Namespace, one.Service)
-	certificates, logPath := filepath.Join(config.State, name), filepath.Join(config.Logs, name+".log")
-	services, err := servicesOf(ctx, view, pod)
-	if err != nil {
-		services = []*corev1.Service{service}
+// keepRunning gives a program its pod's certificate. As with a kubelet, a rotation changes only the files,
+// which the program must notice by itself. But one that was started ahead of its Secret is started again.
+func (b *backends) keepRunning(ctx context.Context, view *kube.View, one *backend, pods []*corev1.Pod) error {
+	if !slices.ContainsFunc(pods, one.runsFor) {
+		one.end()
 	}
+	started := one.pods != nil
+	i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return kube.IsPodReady(pod) && (!started || one.runsFor(pod)) })
+	if i < 0 {
+		return nil
+	}
+	services, err := servicesOf(ctx, view, pods[i])
+	if err != nil {
+		return err
+	}
+	supplied, err := suppliedCertificate(ctx, view, pods[i], services)
+	switch {
+	case err != nil:
+		return err
+	case !started:
+		for _, pod := range pods {
+			one.pods = append(one.pods, pod.UID)
+		}
+		err = b.start(ctx, one, b.network.orOwn(supplied, services))
+	case supplied == nil || one.port.Load() == 0 || reflect.DeepEqual(supplied, one.supplied):
+		return nil
+	case one.supplied == nil:
+		one.port.Store(0)
+		one.stop()
+		err = b.start(ctx, one, supplied.Pair)
+	default:
+		err = supplied.Write(filepath.Join(b.network.config.State, one.name()), "tls")
+	}
+	if one.supplied = supplied; err != nil {
+		b.network.config.Warn(fmt.Sprintf("the backend of service %s/%s could not be set up: %v", one.Namespace, one.Service, err))
+	}
+	return nil
+}
+
+func (b *backend) runsFor(pod *corev1.Pod) bool { return slices.Contains(b.pods, pod.UID) }
+
+func (b *backend) name() string { return fmt.Sprintf("backend-%s-%s", b.Namespace, b.Service) }
+
+func (b *backends) start(ctx context.Context, one *backend, pair pki.Pair) error {
+	config := b.network.config
+	certificates, logPath := filepath.Join(config.State, one.name()), filepath.Join(config.Logs, one.name()+".log")
 	port, err := freePort()
 	if err = errors.Join(err, os.MkdirAll(certificates, files.PrivateDir)); err != nil {
 		return err
 	}
-	if err := b.network.certificateFor(ctx, view, pod, services).Write(certificates, "tls"); err != nil {
+	if err := pair.Write(certificates, "tls"); err != nil {
 		return err
 	}
 	log, err := files.Append(logPath)

@@ -112,9 +112,11 @@ func (n *Network) prepare(ctx context.Context, view *kube.View, resource kube.Re
 		if !slices.Contains(marks[who], name) {
 			marks[who] = append(marks[who], name)
 		}
-		// Scaffolded manifests hold the place with a line end.
-		if call.path != "" && len(bytes.TrimSpace(call.CABundle)) == 0 {
-			changes = append(changes, patchOperation{"add", call.path, n.authorityFor(ctx, view, pods[i], service)})
+		bundle, err := n.caBundleFor(ctx, view, pods[i], service, call.CABundle)
+		if err != nil {
+			return err
+		} else if call.path != "" && !bytes.Equal(bundle, call.CABundle) {
+			changes = append(changes, patchOperation{"add", call.path, bundle})
 		}
 	}
 	annotations := map[string]string{}

@@ -154,6 +154,10 @@ func (n *Network) dialPod(ctx context.Context, view *kube.View, pod *corev1.Pod,
 			return ok && target == port
 		})
 	})
+	supplied, err := suppliedCertificate(ctx, view, pod, services)
+	if err != nil {
+		return nil, err
+	}
 	fault := n.faultOf(pod, services)
 	var connection net.Conn
 	switch program := n.backends.behind(services); {
@@ -164,11 +168,11 @@ func (n *Network) dialPod(ctx context.Context, view *kube.View, pod *corev1.Pod,
 	case fault == WrongCertificate:
 		connection, err = serveStandIn(strangersCertificate(services))
 	case program != nil && program.handler != nil:
-		connection, err = serveTLS(n.certificateFor(ctx, view, pod, services), program.handler)
+		connection, err = serveTLS(n.orOwn(supplied, services), program.handler)
 	case program != nil:
 		connection, err = program.dial(ctx)
 	default:
-		connection, err = serveStandIn(n.certificateFor(ctx, view, pod, services))
+		connection, err = serveStandIn(n.orOwn(supplied, services))
 	}
 	if err != nil {
 		return nil, errRefused
