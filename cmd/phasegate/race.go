@@ -9,6 +9,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
+	"syscall"
+	"testing"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,7 +30,13 @@ import (
 	"github.com/phasegate/phasegate/internal/text"
 )
 
-var raceProgram = testmain.Program[races.Options]{Command: "__races", Test: races.Test, Grace: 10 * time.Second}
+var raceProgram = testmain.Program[races.Options]{Command: "__races", Test: testRaces, Grace: 10 * time.Second}
+
+// testRaces keeps the tests' temporary files in the run's folder, where they are found after a kill.
+func testRaces(ctx context.Context, t *testing.T, options races.Options, events report.Sink) {
+	t.Setenv("TMPDIR", options.Dir)
+	races.Test(ctx, t, options, events)
+}
 
 func raceCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -134,10 +143,15 @@ func (r *raceRun) run(ctx context.Context) (err error) {
 	if err := os.MkdirAll(r.artifacts, files.PublicDir); err != nil {
 		return cli.Usage(err)
 	}
-	if r.Dir, err = os.MkdirTemp("", "phasegate-races-"); err != nil {
+	if r.Dir, err = os.MkdirTemp("", raceDirPrefix); err != nil {
 		return err
 	}
 	defer removeIfEmptied(r.Dir)
+	owner, err := files.TryLock(filepath.Join(r.Dir, raceDirLock), "phasegate race run")
+	if err != nil {
+		return err
+	}
+	defer owner.Unlock()
 	began, recorder := time.Now(), record.NewRecorder("", nil)
 	write := func() error {
 		return recorder.Read(func(report *record.Report) error { return report.WriteFiles(r.artifacts, "junit_races.xml", "races") })
@@ -146,6 +160,7 @@ func (r *raceRun) run(ctx context.Context) (err error) {
 		return cli.Usage(err)
 	}
 	err = cli.WithTerminal(func(terminal report.Sink) error {
+		removeAbandonedRaceDirs(ctx, terminal)
 		events := report.Tee(recorder.Emit, terminal, record.AtEachPhase(write, terminal))
 		if r.argv != nil {
 			return r.runScript(ctx, events)
@@ -194,4 +209,57 @@ func (r *raceRun) runScript(ctx context.Context, events report.Sink) error {
 		events.Emit(report.Event{Kind: report.FeatureDone, Name: "script", Elapsed: time.Since(began), Err: first})
 		return first
 	})
+}
+
+// A race run holds the lock in its temporary folder for as long as it uses that.
+const raceDirPrefix, raceDirLock = "phasegate-races-", "owner.lock"
+
+// removeAbandonedRaceDirs cleans up after this user's killed runs. Several commands may do so at once.
+func removeAbandonedRaceDirs(ctx context.Context, events report.Sink) {
+	entries, _ := os.ReadDir(os.TempDir()) // what cannot be listed cannot be removed
+	for _, entry := range entries {
+		dir := filepath.Join(os.TempDir(), entry.Name())
+		if !strings.HasPrefix(entry.Name(), raceDirPrefix) || ctx.Err() != nil || !isAbandoned(dir) {
+			continue
+		}
+		if err := takeDownRaceClusters(ctx, dir, events); err != nil {
+			events.Warnf("%s, which an earlier race run left, stays: %v", dir, err)
+		} else {
+			removeIfEmptied(dir)
+		}
+	}
+}
+
+func isAbandoned(dir string) bool {
+	info, err := os.Lstat(dir)
+	if err != nil || !info.IsDir() || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
+		return false
+	}
+	// A lock that names no holder has yet to be taken.
+	lock := filepath.Join(dir, raceDirLock)
+	if holder, _ := os.ReadFile(lock); len(holder) == 0 {
+		return false
+	}
+	watch, err := files.WatchLock(lock)
+	defer watch.Close()
+	_, held := watch.Holder()
+	return err == nil && !held
+}
+
+// takeDownRaceClusters takes a provider's cluster, the arms' local one, and those of a script, which have a folder each.
+func takeDownRaceClusters(ctx context.Context, dir string, events report.Sink) error {
+	// With no journal, or while another command has it, there is nothing for this one to do.
+	if opened, err := job.Reopen(job.Options{Providers: providers.All, RunDir: dir, Events: events}); err == nil {
+		events.Notef("removing the cluster of an earlier race run")
+		err = opened.Down(ctx)
+		return errors.Join(err, opened.Close(err))
+	}
+	err := localcluster.Dir(dir).Stop(ctx)
+	entries, _ := os.ReadDir(dir) // another command may have removed it
+	for _, entry := range entries {
+		if entry.IsDir() {
+			err = errors.Join(err, localcluster.Dir(filepath.Join(dir, entry.Name())).Stop(ctx))
+		}
+	}
+	return err
 }
