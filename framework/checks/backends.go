@@ -25,8 +25,6 @@ type backends struct {
 	// draining is set while an old pod may still hold the apiserver's open connection.
 	draining bool
 	standIn  bool
-	// distrust verifies a lone pod's certificate, once. It may be started early, to run beside the dry run.
-	distrust func() error
 	// gap is why there may be more backends than these.
 	gap string
 }
@@ -34,6 +32,8 @@ type backends struct {
 type backend struct {
 	pod  *corev1.Pod
 	port int32
+	// verify checks its certificate, once in a look.
+	verify func() error
 }
 
 // findBackends requires the Service to exist and every pod behind it to be ready. The caller is the object that names the Service.
@@ -72,11 +72,8 @@ func findBackends(ctx context.Context, view *kube.View, caller metav1.Object, ca
 	}
 	for _, pod := range behind.pods {
 		if port, ok := kube.TargetPort(pod, service.Spec.Ports[i]); ok {
-			found.pods = append(found.pods, backend{pod, port})
+			found.pods = append(found.pods, backend{pod, port, sync.OnceValue(func() error { return call.Verify(ctx, view, pod, port) })})
 		}
-	}
-	if pods := found.pods; len(pods) == 1 && len(call.CABundle) > 0 {
-		found.distrust = sync.OnceValue(func() error { return call.Distrusts(ctx, view, pods[0].pod, pods[0].port) })
 	}
 	switch {
 	case len(behind.pods) > 0 && len(found.pods) == 0:
@@ -87,6 +84,15 @@ func findBackends(ctx context.Context, view *kube.View, caller metav1.Object, ca
 	return found, nil
 }
 
+// verifyAhead starts on the certificates, so that the tunnels open while the look waits for the apiserver.
+func (b backends) verifyAhead() {
+	if len(b.call.CABundle) > 0 {
+		for _, one := range b.pods {
+			go one.verify() //nolint:errcheck // it keeps its result for whoever calls it next
+		}
+	}
+}
+
 // ask has every pod answer for itself. It returns why some could not be asked, if so.
 func (b backends) ask(ctx context.Context, view *kube.View) (gap string, err error) {
 	errs := make([]error, len(b.pods))
@@ -94,8 +100,8 @@ func (b backends) ask(ctx context.Context, view *kube.View) (gap string, err err
 	for i, one := range b.pods {
 		asked.Go(func() {
 			// One dropped tunnel should not cost the proof.
-			if errs[i] = b.call.Ask(ctx, view, one.pod, one.port); probe.IsUnasked(errs[i]) {
-				errs[i] = b.call.Ask(ctx, view, one.pod, one.port)
+			if errs[i] = b.call.Ask(ctx, view, one.pod, one.port, one.verify); probe.IsUnasked(errs[i]) {
+				errs[i] = b.call.Ask(ctx, view, one.pod, one.port, func() error { return b.call.Verify(ctx, view, one.pod, one.port) })
 			}
 		})
 	}
@@ -141,8 +147,9 @@ func (b backends) complete(ctx context.Context, view *kube.View, observation gat
 			}
 			observation = observation.With(text.Count(len(b.pods), "pod") + " " + did)
 		}
-	} else if b.distrust != nil {
-		if err := b.distrust(); err != nil {
+	} else if len(b.pods) == 1 && len(b.call.CABundle) > 0 {
+		// It has answered, but perhaps on a connection from before its certificate changed.
+		if err := b.pods[0].verify(); probe.IsUntrusted(err) {
 			return none, b.blame(b.pods[0], err)
 		}
 	}

@@ -191,9 +191,7 @@ func (p *hookProver) try(ctx context.Context, replica *kube.Replica, request *pr
 			return tried
 		}
 	}
-	if p.behind.distrust != nil {
-		go p.behind.distrust() //nolint:errcheck // it keeps its result for whoever calls it next
-	}
+	p.behind.verifyAhead()
 	for round := 1; ; round++ {
 		counted, answer := p.sender.SendCounted(ctx, replica, request)
 		if tried, decided := p.judgeAnswer(ctx, request, answer); decided {

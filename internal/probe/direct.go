@@ -52,24 +52,26 @@ func IsUnasked(err error) bool {
 	return ok
 }
 
-// Ask has one pod answer the call, and verifies the certificate that it serves.
-func (c Call) Ask(ctx context.Context, view *kube.View, pod *corev1.Pod, port int32) error {
+// Ask has one pod answer the call, and then takes the result of a Verify of it, which may have been started earlier.
+func (c Call) Ask(ctx context.Context, view *kube.View, pod *corev1.Pod, port int32, verify func() error) error {
 	view.Doing("a call to pod/" + pod.Name)
 	answer := c.post(ctx, view, pod, port)
 	if c.AnswerOnly || (answer != nil && !IsUnasked(answer)) {
 		return answer
 	}
-	return cmp.Or(c.verify(ctx, view, pod, port, c.Timeout), answer)
+	err := verify()
+	switch _, noTLS := errors.AsType[handshakeError](err); {
+	case noTLS && c.Review == nil:
+		return fmt.Errorf("no TLS on port %d: %w", port, err)
+	case noTLS:
+		// A port-forward reaches the pod's loopback, which a server bound to the pod's address does not hear.
+		return &UnaskedError{fmt.Errorf("port-forward: %w", err)}
+	}
+	return cmp.Or(err, answer)
 }
 
-// Distrusts returns an error only if the pod is seen to serve a certificate that the caBundle does not
-// verify. It is for a lone pod that has answered already, perhaps on a connection from before it changed.
-func (c Call) Distrusts(ctx context.Context, view *kube.View, pod *corev1.Pod, port int32) error {
-	if err := c.verify(ctx, view, pod, port, c.Timeout); IsUntrusted(err) {
-		return err
-	}
-	return nil
-}
+// handshakeError is from a tunnel that opened, but showed no certificate.
+type handshakeError struct{ error }
 
 // IsUntrusted reports whether a pod's fault is its certificate.
 func IsUntrusted(err error) bool {
@@ -111,14 +113,14 @@ func wantsClientCertificate(err error) bool {
 // mostTunnels bounds the memory of port-forwards, each of which takes over half a megabyte.
 const mostTunnels = 16
 
-// verify is needed because pods/proxy accepts any certificate.
-func (c Call) verify(ctx context.Context, view *kube.View, pod *corev1.Pod, port int32, timeout time.Duration) error {
+// Verify checks the certificate that a pod serves, since pods/proxy accepts any.
+func (c Call) Verify(ctx context.Context, view *kube.View, pod *corev1.Pod, port int32) error {
 	type key struct{}
 	tunnels := kube.Local(view, key{}, func(context.Context) *semaphore.Weighted { return semaphore.NewWeighted(mostTunnels) })
 	if err := tunnels.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	context.AfterFunc(ctx, func() { tunnels.Release(1) }) // an upgrade that stalls does not end with ctx
 	connection, err := view.PortForward(ctx, pod.Namespace, pod.Name, port)
@@ -136,11 +138,8 @@ func (c Call) verify(ctx context.Context, view *kube.View, pod *corev1.Pod, port
 		return fmt.Errorf("the caBundle is empty: %w", err)
 	case untrusted:
 		return fmt.Errorf("its certificate does not match the caBundle: %w", err)
-	case c.Review == nil:
-		return fmt.Errorf("no TLS on port %d: %w", port, err)
 	}
-	// A port-forward reaches the pod's loopback, which a server bound to the pod's address does not hear.
-	return &UnaskedError{fmt.Errorf("port-forward: %w", err)}
+	return handshakeError{err}
 }
 
 // AdmissionReview is the review that the apiserver would send the hook for the request.
