@@ -9,8 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -209,57 +207,4 @@ func (r *raceRun) runScript(ctx context.Context, events report.Sink) error {
 		events.Emit(report.Event{Kind: report.FeatureDone, Name: "script", Elapsed: time.Since(began), Err: first})
 		return first
 	})
-}
-
-// A race run holds the lock in its temporary folder for as long as it uses that.
-const raceDirPrefix, raceDirLock = "phasegate-races-", "owner.lock"
-
-// removeAbandonedRaceDirs cleans up after this user's killed runs. Several commands may do so at once.
-func removeAbandonedRaceDirs(ctx context.Context, events report.Sink) {
-	entries, _ := os.ReadDir(os.TempDir()) // what cannot be listed cannot be removed
-	for _, entry := range entries {
-		dir := filepath.Join(os.TempDir(), entry.Name())
-		if !strings.HasPrefix(entry.Name(), raceDirPrefix) || ctx.Err() != nil || !isAbandoned(dir) {
-			continue
-		}
-		if err := takeDownRaceClusters(ctx, dir, events); err != nil {
-			events.Warnf("%s, which an earlier race run left, stays: %v", dir, err)
-		} else {
-			removeIfEmptied(dir)
-		}
-	}
-}
-
-func isAbandoned(dir string) bool {
-	info, err := os.Lstat(dir)
-	if err != nil || !info.IsDir() || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
-		return false
-	}
-	// A lock that names no holder has yet to be taken.
-	lock := filepath.Join(dir, raceDirLock)
-	if holder, _ := os.ReadFile(lock); len(holder) == 0 {
-		return false
-	}
-	watch, err := files.WatchLock(lock)
-	defer watch.Close()
-	_, held := watch.Holder()
-	return err == nil && !held
-}
-
-// takeDownRaceClusters takes a provider's cluster, the arms' local one, and those of a script, which have a folder each.
-func takeDownRaceClusters(ctx context.Context, dir string, events report.Sink) error {
-	// With no journal, or while another command has it, there is nothing for this one to do.
-	if opened, err := job.Reopen(job.Options{Providers: providers.All, RunDir: dir, Events: events}); err == nil {
-		events.Notef("removing the cluster of an earlier race run")
-		err = opened.Down(ctx)
-		return errors.Join(err, opened.Close(err))
-	}
-	err := localcluster.Dir(dir).Stop(ctx)
-	entries, _ := os.ReadDir(dir) // another command may have removed it
-	for _, entry := range entries {
-		if entry.IsDir() {
-			err = errors.Join(err, localcluster.Dir(filepath.Join(dir, entry.Name())).Stop(ctx))
-		}
-	}
-	return err
 }
