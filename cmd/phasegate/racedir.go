@@ -55,13 +55,18 @@ func isAbandoned(dir string) bool {
 
 // takeDownRaceClusters takes a provider's cluster, the arms' local one, and those of a script, which have a folder each.
 func takeDownRaceClusters(ctx context.Context, dir string, events report.Sink) error {
-	// With no journal, or while another command has it, there is nothing for this one to do.
-	if opened, err := job.Reopen(job.Options{Providers: providers.All, RunDir: dir, Events: events}); err == nil {
-		events.Notef("removing the cluster of an earlier race run")
+	opened, err := job.Reopen(job.Options{Providers: providers.All, RunDir: dir, Events: events})
+	switch _, taken := errors.AsType[*files.HeldError](err); {
+	case err == nil:
+		events.Notef("cleaning up after an earlier race run")
 		err = opened.Down(ctx)
 		return errors.Join(err, opened.Close(err))
+	case taken:
+		return nil // by another command, which is doing the same
+	case !errors.Is(err, job.ErrNothingThere):
+		return err
 	}
-	err := localcluster.Dir(dir).Stop(ctx)
+	err = localcluster.Dir(dir).Stop(ctx)
 	entries, _ := os.ReadDir(dir) // another command may have removed it
 	for _, entry := range entries {
 		if entry.IsDir() {

@@ -40,8 +40,11 @@ func TestARaceRunRemovesWhatKilledOnesLeftAndNothingElse(t *testing.T) {
 
 	// A run that has not taken its lock yet looks like this.
 	unlocked := filepath.Dir(testkit.Write(t, temporary, "phasegate-races-new/owner.lock", ""))
+	newer := filepath.Dir(testkit.Write(t, temporary, "phasegate-races-newer/owner.lock", "a later release"))
+	testkit.Write(t, newer, "journal.json", `{"version": 2}`)
 	last := startScript()
-	testkit.Must(t, errors.Join(os.Remove(filepath.Join(unlocked, "owner.lock")), os.Remove(unlocked)))
+	testkit.Contains(t, last.Output(), newer+", which an earlier race run left, stays")
+	testkit.Must(t, errors.Join(os.Remove(filepath.Join(unlocked, "owner.lock")), os.Remove(unlocked), os.RemoveAll(newer)))
 	wantFolders(1)
 	last.Interrupt()
 }

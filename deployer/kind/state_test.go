@@ -19,7 +19,7 @@ func TestStateOfVersion1Opens(t *testing.T) {
 			Name: "sample", Networking: v1alpha4.Networking{DisableDefaultCNI: true},
 			Nodes: []v1alpha4.Node{{Role: v1alpha4.ControlPlaneRole, Image: image}, {Role: v1alpha4.WorkerRole, Image: image}},
 		},
-		Nodes: 1, Engine: "docker", Claimed: true, Started: true, Container: "0123abcd",
+		Nodes: 1, Engine: "docker", Claimed: true, Creating: true, Started: true, Container: "0123abcd",
 		Joining: []string{"sample-worker"}, Joined: []string{"sample-worker"},
 	}
 	if got := provider.state.Get(); !reflect.DeepEqual(got, want) {

@@ -145,10 +145,11 @@ func (p *Provider) requireCluster(ctx context.Context) (*kopscli.Cluster, error)
 	return cluster, nil
 }
 
-// owns also holds for our cluster after an edit has dropped its labels.
+// owns also holds for our cluster after an edit has dropped its labels. kops replace may drop the timestamp too, which a new cluster always has.
 func (p *Provider) owns(cluster kopscli.Cluster) bool {
 	mark, created := kopsowner.MarkOf(cluster.Spec.CloudLabels), p.state.Get().CreationTimestamp
-	return mark.IsOf(p.options.Run) || (mark.Run == "" && created != "" && cluster.CreationTimestamp == created)
+	same := created != "" && cmp.Or(cluster.CreationTimestamp, created) == created
+	return mark.IsOf(p.options.Run) || (mark.Run == "" && same)
 }
 
 func (p *Provider) createCommand(ctx context.Context, mark kopsowner.Mark) ([]string, error) {

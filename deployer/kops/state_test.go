@@ -30,3 +30,14 @@ func TestStateOfVersion1Opens(t *testing.T) {
 		t.Errorf("the run's short id is now %s", id)
 	}
 }
+
+func TestAClusterWithNoLabelsIsOursUnlessItWasCreatedAtAnotherTime(t *testing.T) {
+	provider, err := New(Options{Dir: "testdata/v1", CloudProvider: aws, Nodes: 2})
+	testkit.Must(t, err)
+	for timestamp, ours := range map[string]bool{provider.state.Get().CreationTimestamp: true, "": true, "2027-01-01T00:00:00Z": false} {
+		var cluster kopscli.Cluster
+		if cluster.CreationTimestamp = timestamp; provider.owns(cluster) != ours {
+			t.Errorf("created at %q, it is ours: %t", timestamp, !ours)
+		}
+	}
+}

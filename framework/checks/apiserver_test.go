@@ -126,6 +126,6 @@ func TestWatchedChecksMakeNoRequestsWhileNothingChanges(t *testing.T) {
 	testkit.Must(t, err)
 	// A list and a watch each of Deployments and pods. On a busy machine, the gate may open before the watches start.
 	if len(requests) < 2 || len(requests) > 4 {
-		t.Errorf("ten Deployments took %d requests, not 4", len(requests))
+		t.Errorf("ten Deployments took %d requests, not 2 to 4", len(requests))
 	}
 }

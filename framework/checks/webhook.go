@@ -111,18 +111,18 @@ func (s *scope) proveHook(ctx context.Context, view *kube.View, sender *probe.Se
 	if reviewErr != nil {
 		return none, reviewErr
 	}
-	behind.call.Review, behind.call.AnyAnswer = review, !genuine
+	prover.behind.call.Review, prover.behind.call.AnyAnswer = review, !genuine
 	if isNotReady(err) && (hook.FailsOpen() || len(behind.pods) > 1) {
 		// The apiserver tells nobody why a call failed open, or which pod it went to, so ask the far end.
-		if _, cause := behind.ask(ctx, view); cause != nil {
-			return prover.blame(behind, cause, because(err.Error(), cause.Error())), nil
+		if _, cause := prover.behind.ask(ctx, view); cause != nil {
+			return prover.blame(cause, because(err.Error(), cause.Error())), nil
 		}
 	}
 	if err != nil {
 		return none, despiteStatus(err)
 	}
-	if observation, err = behind.complete(ctx, view, observation, observation.Proof == gate.Full); err != nil {
-		return prover.blame(behind, err, err.Error()), nil
+	if observation, err = prover.behind.complete(ctx, view, observation, observation.Proof == gate.Full); err != nil {
+		return prover.blame(err, err.Error()), nil
 	}
 	return observation, nil
 }

@@ -27,10 +27,10 @@ const (
 )
 
 // blame keeps the pod's fault, if the cause is one, and returns the observation.
-func (p *hookProver) blame(behind backends, cause error, reason string) gate.Observation {
+func (p *hookProver) blame(cause error, reason string) gate.Observation {
 	seen := onlyLooksReady("%s", reason)
 	if fault, ok := errors.AsType[podFault](cause); ok {
-		p.memory.blamed.Store(&blame{fault: fault, call: behind.call, seen: seen, generation: p.hook.Configuration.GetGeneration()})
+		p.memory.blamed.Store(&blame{fault: fault, call: p.behind.call, seen: seen, generation: p.hook.Configuration.GetGeneration()})
 	}
 	return seen
 }
@@ -49,7 +49,9 @@ func (p *hookProver) stillBlamed(ctx context.Context) (gate.Observation, bool) {
 	ctx, cancel := context.WithTimeout(ctx, repeatTimeout)
 	defer cancel()
 	last.call.AnswerOnly = !last.fault.certificate
-	_, cause := backends{call: last.call, pods: pods[i : i+1]}.ask(ctx, p.view)
+	one := pods[i]
+	one.verify = func() error { return last.call.Verify(ctx, p.view, one.pod, one.port) }
+	_, cause := backends{call: last.call, pods: []backend{one}}.ask(ctx, p.view)
 	if cause == nil || ctx.Err() != nil || cause.Error() != last.fault.Error() {
 		return none, false
 	}

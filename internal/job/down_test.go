@@ -41,7 +41,9 @@ func TestTheJournalAndTheLeaseStayUntilDownHasWorked(t *testing.T) {
 	defer server.Close()
 	failure := errors.New("a subnet stays")
 	j := jobThatIsUp(t, func() error { return failure })
-	j.lease = &lease{Lease: boskos.Lease{Client: boskos.Client{Location: server.URL}, Name: "account-1"}, stop: func() {}}
+	lost, lose := context.WithCancel(t.Context())
+	defer lose()
+	j.lease = &lease{Lease: boskos.Lease{Client: boskos.Client{Location: server.URL}, Name: "account-1"}, stop: func() {}, lost: lost}
 	leaves := func(journal bool, released int32) {
 		t.Helper()
 		if hasJournal(j.options.RunDir) != journal || releases.Load() != released {
@@ -53,6 +55,8 @@ func TestTheJournalAndTheLeaseStayUntilDownHasWorked(t *testing.T) {
 	err := j.Down(t.Context())
 	leaves(true, 0)
 	testkit.Contains(t, fmt.Sprint(err), "a subnet stays", "account-1 is not released")
+	lose()
+	testkit.Contains(t, fmt.Sprint(j.Down(t.Context())), "a subnet stays", "account-1 has been taken back")
 
 	failure = nil
 	answer.Store(http.StatusBadRequest)

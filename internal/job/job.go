@@ -277,7 +277,7 @@ func (j *Job) Down(ctx context.Context) error {
 			events.Warnf("the journal does not show that a teardown has begun: %v", err)
 		}
 		if err := j.provider.Down(ctx, events); err != nil && j.lease != nil {
-			return fmt.Errorf("%w\n%s is not released, since another try may need it; Boskos takes it back when the lease lapses", err, j.lease.Name)
+			return errors.Join(err, j.lease.unreleased())
 		} else if err != nil {
 			return err
 		}

@@ -107,6 +107,14 @@ func (j *Job) WhileLeased(ctx context.Context) (context.Context, func()) {
 	return ctx, func() { cancel(nil) }
 }
 
+// unreleased says what becomes of the resource after a Down that failed.
+func (l *lease) unreleased() error {
+	if l.lost.Err() != nil {
+		return fmt.Errorf("%s has been taken back by Boskos, which wipes it", l.Name)
+	}
+	return fmt.Errorf("%s is not released, since another try may need it; Boskos takes it back when the lease lapses", l.Name)
+}
+
 func (j *Job) releaseLease(ctx context.Context) error {
 	if j.lease == nil {
 		return nil

@@ -110,11 +110,11 @@ func (d Dir) IsAlive(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	defer watch.Close()
-	ctx, cancel := context.WithTimeout(ctx, grace)
+	ctx, cancel := context.WithTimeoutCause(ctx, grace, fmt.Errorf("the local cluster in %s does not answer; take it down first", d))
 	defer cancel()
 	answers := false
 	if !watch.WaitFreeOr(ctx, func() bool { answers = d.call(ctx, "/ping", struct{}{}) == nil; return answers }) {
-		return false, fmt.Errorf("the local cluster in %s does not answer; take it down first", d)
+		return false, context.Cause(ctx)
 	}
 	return answers, nil
 }

@@ -113,6 +113,9 @@ func wantsClientCertificate(err error) bool {
 // mostTunnels bounds the memory of port-forwards, each of which takes over half a megabyte.
 const mostTunnels = 16
 
+// longestVerify leaves a tunnel that hangs well inside the readiness suite's limit, which a webhook's own timeout may not.
+const longestVerify = 10 * time.Second
+
 // Verify checks the certificate that a pod serves, since pods/proxy accepts any.
 func (c Call) Verify(ctx context.Context, view *kube.View, pod *corev1.Pod, port int32) error {
 	type key struct{}
@@ -120,7 +123,7 @@ func (c Call) Verify(ctx context.Context, view *kube.View, pod *corev1.Pod, port
 	if err := tunnels.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, longestVerify)
 	defer cancel()
 	context.AfterFunc(ctx, func() { tunnels.Release(1) }) // an upgrade that stalls does not end with ctx
 	connection, err := view.PortForward(ctx, pod.Namespace, pod.Name, port)
