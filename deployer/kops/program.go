@@ -60,7 +60,7 @@ func (p *Provider) downloadKops(ctx context.Context) (err error) {
 			return fmt.Errorf("the marker holds %.60q, which is not a URL", base)
 		}
 	}
-	const largest, executable = 1 << 30, 0o700
+	const largest = 1 << 30
 	program, err := fetch(ctx, strings.Join([]string{strings.TrimSuffix(base, "/"), runtime.GOOS, runtime.GOARCH, "kops"}, "/"), largest)
 	if err != nil {
 		return err
@@ -68,5 +68,5 @@ func (p *Provider) downloadKops(ctx context.Context) (err error) {
 	if err := p.state.Update(func(s *state) { s.BaseURL = base }); err != nil {
 		return err
 	}
-	return files.Write(p.program(), program, executable)
+	return files.Write(p.program(), program, files.Program)
 }

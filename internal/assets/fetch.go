@@ -1,10 +1,10 @@
 package assets
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +15,7 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/phasegate/phasegate/internal/files"
 	"github.com/phasegate/phasegate/internal/process"
 	"github.com/phasegate/phasegate/internal/text"
 )
@@ -83,18 +84,14 @@ func download(ctx context.Context, url, path string) error {
 	if err != nil {
 		return err
 	}
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_EXCL, 0o755)
-	if err != nil {
+	var program bytes.Buffer
+	if err := get(ctx, url, &program); err != nil {
 		return err
 	}
-	sum := sha256.New()
-	if err := errors.Join(get(ctx, url, io.MultiWriter(file, sum)), file.Close()); err != nil {
-		return err
-	}
-	if got := hex.EncodeToString(sum.Sum(nil)); got != published {
+	if got := fmt.Sprintf("%x", sha256.Sum256(program.Bytes())); got != published {
 		return fmt.Errorf("%s has checksum %s, not the published %.64s", filepath.Base(path), got, published)
 	}
-	return nil
+	return files.Write(path, program.Bytes(), files.Program)
 }
 
 func firstWord(ctx context.Context, url string) (string, error) {

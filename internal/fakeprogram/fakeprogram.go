@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/phasegate/phasegate/internal/files"
 	"github.com/phasegate/phasegate/internal/text"
 )
 
@@ -64,7 +65,7 @@ func Serve(name, relay string, answer func(context.Context, Call) Result) (*Serv
 	socket := filepath.Join(dir, "socket")
 	script := fmt.Sprintf("#!/bin/sh\nexec %s %s \"$@\"\n", text.ShellWord(relay), text.ShellWord(socket))
 	s := &Server{Dir: dir}
-	if err = os.WriteFile(filepath.Join(dir, name), []byte(script), 0o700); err == nil {
+	if err = files.Write(filepath.Join(dir, name), []byte(script), files.Program); err == nil {
 		s.listener, err = net.Listen("unix", socket)
 	}
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // Modes for what holds credentials, and for what a CI system must be able to upload.
@@ -18,8 +19,16 @@ const (
 	PublicDir  fs.FileMode = 0o755
 )
 
+// Program is the mode of a file that is to be run.
+const Program fs.FileMode = 0o755
+
 // Write replaces a file in one step. A reader, or a crash, finds the old contents or the new.
 func Write(path string, content []byte, mode fs.FileMode) error {
+	if mode == Program {
+		// A child forked meanwhile would hold it open for a moment, in which running it fails with "text file busy".
+		syscall.ForkLock.RLock()
+		defer syscall.ForkLock.RUnlock()
+	}
 	temporary, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
 	if err == nil {
 		defer os.Remove(temporary.Name())

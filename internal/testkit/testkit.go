@@ -79,12 +79,13 @@ func AtTheLimit(t testing.TB, limit time.Duration, attempt func(limit string) (o
 // Write makes a file, and its folder, and returns its path. One that starts with #! can be run.
 func Write(t testing.TB, dir, name, content string) string {
 	t.Helper()
-	file, mode := filepath.Join(dir, name), files.Public
-	if strings.HasPrefix(content, "#!") {
-		mode = 0o755
-	}
+	file := filepath.Join(dir, name)
 	Must(t, os.MkdirAll(filepath.Dir(file), files.PublicDir))
-	Must(t, os.WriteFile(file, []byte(content), mode))
+	if strings.HasPrefix(content, "#!") {
+		Must(t, files.Write(file, []byte(content), files.Program))
+	} else {
+		Must(t, os.WriteFile(file, []byte(content), files.Public))
+	}
 	return file
 }
 
