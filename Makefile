@@ -28,10 +28,10 @@ test-versions:
 	  PHASEGATE_TEST_VERSION=$$version go test -count=1 -timeout=40m ./framework/checks ./framework/manifest ./e2e/races ./e2e/readiness || exit; \
 	done
 
-# GOFLAGS also reaches the programs that the tests build and run.
+# GOFLAGS also reaches the programs that the tests build and run, each of which would sleep for a second at its exit.
 PACKAGES ?= ./...
 test-race:
-	CGO_ENABLED=1 GOFLAGS="$$(go env GOFLAGS) -race" GORACE=halt_on_error=1 go test -count=1 -timeout=0 $(PACKAGES)
+	CGO_ENABLED=1 GOFLAGS="$$(go env GOFLAGS) -race" GORACE="halt_on_error=1 atexit_sleep_ms=0" go test -count=1 -timeout=0 $(PACKAGES)
 
 # go test -fuzz would rebuild every dependency for coverage, where only our own code is of interest.
 FUZZTIME ?= 1m

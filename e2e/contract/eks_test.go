@@ -1,6 +1,8 @@
 package contract
 
 import (
+	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/phasegate/phasegate/internal/fakeaws"
@@ -12,14 +14,22 @@ func init() {
 		account := fakeaws.ForTest(t, fakeaws.Config{Programs: testkit.Programs(t), Behaviour: fakeaws.Awkward})
 		shell.Env = append(shell.Env, account.Env()...)
 		before := account.List()
-		// A stalled call keeps the phase that runs beside the failing one from finishing.
+		// A stalled call keeps the phase that runs beside the failing one from finishing. It ends when the teardown looks for the cluster.
 		denied := func(action string, stalled ...string) fault {
-			faults := map[string]fakeaws.Fault{action: fakeaws.Deny}
-			for _, other := range stalled {
-				faults[other] = fakeaws.Throttle
-			}
 			return fault{reason: "not authorized to perform " + action, inject: func() func() {
-				account.Intercept(func(call fakeaws.Call) fakeaws.Fault { return faults[call.Action] })
+				var failed, over atomic.Bool
+				account.Intercept(func(call fakeaws.Call) fakeaws.Fault {
+					switch {
+					case call.Action == action:
+						failed.Store(true)
+						return fakeaws.Deny
+					case call.Action == "eks:DescribeCluster" && failed.Load():
+						over.Store(true)
+					case slices.Contains(stalled, call.Action) && !over.Load():
+						return fakeaws.Throttle
+					}
+					return fakeaws.NoFault
+				})
 				return func() { account.Intercept(nil) }
 			}}
 		}
