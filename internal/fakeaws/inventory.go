@@ -7,13 +7,9 @@ import (
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	scalingtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
-	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
@@ -23,22 +19,22 @@ import (
 func (a *AWS) Inventory(ctx context.Context) (all []string, _ error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	vpcs, err1 := a.EC2.DescribeVpcs(ctx, &ec2.DescribeVpcsInput{})
-	subnets, err2 := a.EC2.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{})
-	gateways, err3 := a.EC2.DescribeInternetGateways(ctx, &ec2.DescribeInternetGatewaysInput{})
-	tables, err4 := a.EC2.DescribeRouteTables(ctx, &ec2.DescribeRouteTablesInput{})
-	groups, err5 := a.EC2.DescribeSecurityGroups(ctx, &ec2.DescribeSecurityGroupsInput{})
-	interfaces, err6 := a.EC2.DescribeNetworkInterfaces(ctx, &ec2.DescribeNetworkInterfacesInput{})
-	volumes, err7 := a.EC2.DescribeVolumes(ctx, &ec2.DescribeVolumesInput{})
-	templates, err8 := a.EC2.DescribeLaunchTemplates(ctx, &ec2.DescribeLaunchTemplatesInput{})
-	instances, err9 := a.liveInstances(ctx)
-	scaled, err10 := a.AutoScaling.DescribeAutoScalingGroups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{})
-	classic, err11 := a.ELB.DescribeLoadBalancers(ctx, &elb.DescribeLoadBalancersInput{})
-	balancers, err12 := a.ELBv2.DescribeLoadBalancers(ctx, &elbv2.DescribeLoadBalancersInput{})
-	targets, err13 := a.ELBv2.DescribeTargetGroups(ctx, &elbv2.DescribeTargetGroupsInput{})
-	roles, err14 := a.IAM.ListRoles(ctx, &iam.ListRolesInput{})
-	profiles, err15 := a.IAM.ListInstanceProfiles(ctx, &iam.ListInstanceProfilesInput{})
-	if err := errors.Join(err1, err2, err3, err4, err5, err6, err7, err8, err9, err10, err11, err12, err13, err14, err15); err != nil {
+	instances, err := a.liveInstances(ctx)
+	vpcs := listAll(ctx, a.EC2.DescribeVpcs, &err)
+	subnets := listAll(ctx, a.EC2.DescribeSubnets, &err)
+	gateways := listAll(ctx, a.EC2.DescribeInternetGateways, &err)
+	tables := listAll(ctx, a.EC2.DescribeRouteTables, &err)
+	groups := listAll(ctx, a.EC2.DescribeSecurityGroups, &err)
+	interfaces := listAll(ctx, a.EC2.DescribeNetworkInterfaces, &err)
+	volumes := listAll(ctx, a.EC2.DescribeVolumes, &err)
+	templates := listAll(ctx, a.EC2.DescribeLaunchTemplates, &err)
+	scaled := listAll(ctx, a.AutoScaling.DescribeAutoScalingGroups, &err)
+	classic := listAll(ctx, a.ELB.DescribeLoadBalancers, &err)
+	balancers := listAll(ctx, a.ELBv2.DescribeLoadBalancers, &err)
+	targets := listAll(ctx, a.ELBv2.DescribeTargetGroups, &err)
+	roles := listAll(ctx, a.IAM.ListRoles, &err)
+	profiles := listAll(ctx, a.IAM.ListInstanceProfiles, &err)
+	if err != nil {
 		return nil, err
 	}
 	all = slices.Concat(
@@ -71,6 +67,13 @@ func (a *AWS) Inventory(ctx context.Context) (all []string, _ error) {
 	}
 	slices.Sort(all)
 	return all, nil
+}
+
+// listAll makes an SDK call with no filter, and adds its error to those so far.
+func listAll[In, Out, Options any](ctx context.Context, call func(context.Context, *In, ...func(*Options)) (*Out, error), failures *error) *Out {
+	listed, err := call(ctx, new(In))
+	*failures = errors.Join(*failures, err)
+	return listed
 }
 
 func lines[T any](kind string, items []T, id func(T) *string) (all []string) {
