@@ -11,7 +11,7 @@ import (
 	"k8s.io/cri-streaming/pkg/streaming/portforward"
 )
 
-// dialKubelet connects to a kubelet's API that has port-forwarding, logs and exec.
+// dialKubelet connects to a kubelet's API that has port-forwarding, logs, exec and a health check.
 func (n *Network) dialKubelet(context.Context) (net.Conn, error) {
 	routes := http.NewServeMux()
 	routes.HandleFunc("/portForward/{namespace}/{pod}", func(w http.ResponseWriter, r *http.Request) {
@@ -26,6 +26,7 @@ func (n *Network) dialKubelet(context.Context) (net.Conn, error) {
 	})
 	routes.Handle("/containerLogs/{namespace}/{pod}/{container}", n.forContainer(n.pods.ServeLogs))
 	routes.Handle("/exec/{namespace}/{pod}/{container}", n.forContainer(n.pods.ServeExec))
+	routes.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok") })
 	routes.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "this node is simulated, and serves only logs, exec and port-forward", http.StatusBadRequest)
 	})

@@ -18,6 +18,9 @@ import (
 	"github.com/phasegate/phasegate/internal/local/pods"
 )
 
+// HostedAnnotation makes a stand-in answer for a Service with no pods, as a managed control plane answers for some of its own.
+const HostedAnnotation = "phasegate/hosted"
+
 var errRefused = errors.New("connection refused")
 
 // connect serves an apiserver's CONNECT. It reports a failure in the status
@@ -111,6 +114,9 @@ func (n *Network) dialService(ctx context.Context, view *kube.View, service *cor
 	i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port })
 	if i < 0 {
 		return nil, errRefused
+	}
+	if _, hosted := service.Annotations[HostedAnnotation]; hosted {
+		return serveStandIn(n.authority.Server())
 	}
 	owned := labels.SelectorFromSet(labels.Set{discoveryv1.LabelServiceName: service.Name})
 	published, err := kube.List[discoveryv1.EndpointSlice](ctx, view, kube.EndpointSlices.In(service.Namespace), owned)
