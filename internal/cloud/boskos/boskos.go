@@ -85,6 +85,8 @@ func (l Lease) change(ctx context.Context, path string, query url.Values) error 
 	switch code, body, err := l.post(ctx, path, query); {
 	case err != nil || code == http.StatusOK:
 		return err
+	case ctx.Err() != nil:
+		return context.Cause(ctx) // the answer may have been a stale one
 	case code == http.StatusUnauthorized, code == http.StatusNotFound, code == http.StatusConflict:
 		return fmt.Errorf("%w: %w", ErrLost, refusal(code, body))
 	default:
@@ -109,7 +111,8 @@ func refusal(code int, body []byte) error {
 	return fmt.Errorf("the Boskos server answered %d: %.200s", code, strings.TrimSpace(string(body)))
 }
 
-// post tries again after a fault of the server or the network.
+// post tries again after a fault of the server or the network. It also tries a refused change again: Boskos
+// reads from a cache, and until that has caught up it denies that a resource is its owner's.
 func (c Client) post(ctx context.Context, path string, query url.Values) (code int, body []byte, err error) {
 	location := strings.TrimSuffix(c.Location, "/")
 	if !strings.Contains(location, "://") {
@@ -122,7 +125,8 @@ func (c Client) post(ctx context.Context, path string, query url.Values) (code i
 	}
 	for try := 1; ; try++ {
 		code, body, err = send(sending, location+path+"?"+query.Encode())
-		if (err == nil && code < 500) || try == tries || ctx.Err() != nil {
+		final := code == http.StatusOK || code == http.StatusBadRequest || (path == acquirePath && code < http.StatusInternalServerError)
+		if (err == nil && final) || try == tries || ctx.Err() != nil {
 			return code, body, err
 		}
 		kube.Pause(ctx, time.Duration(try*try)*time.Second)
