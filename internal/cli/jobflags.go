@@ -57,7 +57,7 @@ func (f *JobFlags) Add(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.suiteTimeout, "suite-timeout", 0,
 		"how long the readiness suite waits at a boundary (default 30s, or --timeout if less)")
 	flags.BoolVar(&f.skipSuite, "skip-suite", false, "do not run the readiness suite between phases")
-	flags.BoolVar(&f.DryRun, "dry-run", false, "print the phases and what would be created, and do nothing")
+	flags.BoolVar(&f.DryRun, "dry-run", false, "print the phases, what would be created and what would stop that, and do nothing")
 	flags.StringVar(&o.Lease.Type, "boskos-resource-type", "",
 		"lease a resource of this type, such as aws-account, for as long as the cluster lives")
 	boskos := cmp.Or(os.Getenv("BOSKOS_HOST"), "http://boskos.test-pods.svc.cluster.local")
@@ -96,10 +96,7 @@ func (f *JobFlags) Options() (job.Options, error) {
 
 // DryRun prints what the job would do.
 func DryRun(ctx context.Context, options job.Options) error {
-	description, err := UntilDone(ctx, func() (string, error) { return job.DryRun(ctx, options) })
-	if err != nil {
-		return Usage(err)
-	}
-	_, err = io.WriteString(console.Stdout, description)
-	return err
+	description, faults := UntilDone(ctx, func() (string, error) { return job.DryRun(ctx, options) })
+	_, err := io.WriteString(console.Stdout, description)
+	return cmp.Or(Usage(faults), err)
 }

@@ -66,7 +66,11 @@ func (a *artifacts) proofs() (proofs report.Proofs) {
 const DefaultLogsAfterSignal = 5 * time.Second
 
 func (a *artifacts) collect(ctx context.Context, provider phase.Provider, failed bool, afterSignal time.Duration) {
-	const limit, apiserverLimit = 5 * time.Minute, 10 * time.Second
+	const apiserverLimit = 10 * time.Second
+	limit := 5 * time.Minute
+	if slow, ok := provider.(SlowLogger); ok {
+		limit += slow.LogsTime()
+	}
 	if a.dir == "" || (ctx.Err() != nil && afterSignal == 0) {
 		return
 	}

@@ -61,8 +61,6 @@ func TestTheJournalAndTheLeaseStayUntilDownHasWorked(t *testing.T) {
 	err := j.Down(t.Context())
 	leaves(true, 0)
 	testkit.Contains(t, fmt.Sprint(err), "a subnet stays", "account-1 is not released")
-	j.lease.lose(boskos.ErrLost)
-	testkit.Contains(t, fmt.Sprint(j.Down(t.Context())), "a subnet stays", "account-1 has been taken back")
 
 	failure = nil
 	answer.Store(http.StatusBadRequest)
@@ -72,6 +70,19 @@ func TestTheJournalAndTheLeaseStayUntilDownHasWorked(t *testing.T) {
 	answer.Store(http.StatusOK)
 	testkit.Must(t, j.Down(t.Context()))
 	leaves(false, 2)
+}
+
+// By then another run of the job may hold the resource, under the same owner.
+func TestALostLeaseIsNotReleased(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("Boskos got %s", r.URL) }))
+	defer server.Close()
+	failure := errors.New("a subnet stays")
+	j := jobThatIsUp(t, func() error { return failure })
+	j.lease.resource = &boskos.Lease{Client: boskos.Client{Location: server.URL}, Name: "account-1"}
+	j.lease.lose(boskos.ErrLost)
+	testkit.Contains(t, fmt.Sprint(j.Down(t.Context())), "a subnet stays", "account-1 has been taken back")
+	failure = nil
+	testkit.Must(t, j.Down(t.Context()))
 }
 
 func TestNoPhaseIsDoneOnceATeardownHasBegun(t *testing.T) {

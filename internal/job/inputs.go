@@ -3,7 +3,6 @@ package job
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"net/url"
 	"path/filepath"
 	"regexp"
@@ -38,9 +37,6 @@ type Inputs struct {
 
 // over fills in what this command left out from what an earlier one on the same cluster said.
 func (in Inputs) over(earlier Inputs) (Inputs, error) {
-	flags := Settings{}
-	maps.Copy(flags, earlier.Flags)
-	maps.Copy(flags, in.Flags)
 	if in.Plan == "" && len(in.Files) == 0 {
 		if slices.Contains(earlier.Files, "-") {
 			return in, errors.New("the earlier command read manifests from standard input; give them again with -f")
@@ -60,7 +56,7 @@ func (in Inputs) over(earlier Inputs) (Inputs, error) {
 	if sets.New(in.Ignore...).Equal(sets.New(earlier.Ignore...)) {
 		in.Ignore = earlier.Ignore
 	}
-	in.Flags = flags
+	in.Flags = earlier.Flags.with(in.Flags)
 	return in, nil
 }
 

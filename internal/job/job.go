@@ -40,6 +40,8 @@ type Options struct {
 	Strict bool
 	// Tethered is passed on in the Environment.
 	Tethered bool
+	// Kubetest2 is passed on in the Environment.
+	Kubetest2 *Kubetest2
 	// StartSuite returns a hook to run at every boundary. Nil runs no suite.
 	StartSuite func() (hook BoundaryHook, stop func())
 	// AfterPhase are run at their boundaries, after that hook.
@@ -68,6 +70,7 @@ type Job struct {
 	phases []phase.Phase
 	// artifacts is nil in a dry run.
 	artifacts *artifacts
+	dryRun    bool
 }
 
 // Provider is the job's provider.
@@ -103,7 +106,10 @@ func (j *Job) commands() commands {
 }
 
 // Up runs the phases that are not done.
-func (j *Job) Up(ctx context.Context) error {
+func (j *Job) Up(ctx context.Context) error { return j.UpTo(ctx, j.options.Until) }
+
+// UpTo is Up with another last phase than that of the options.
+func (j *Job) UpTo(ctx context.Context, until string) error {
 	j.artifacts.recorder.Retry()
 	progress, err := j.survivingProgress(ctx)
 	if err != nil {
@@ -122,7 +128,7 @@ func (j *Job) Up(ctx context.Context) error {
 	return phase.Runner{
 		Provider: j.provider, Phases: j.boundedPhases(), Journal: j.dir.journal, AtBoundary: j.watchingBackends(atBoundary),
 		Events: j.Events(), Timeout: j.options.Timeout, Strict: j.options.Strict,
-	}.Run(ctx, j.options.Until)
+	}.Run(ctx, until)
 }
 
 // overdue is how long a step may go on after it was told to stop, besides any grace. It outlasts the requests

@@ -110,9 +110,29 @@ func (j *journal) undoPhases() error {
 }
 
 // provider makes the run's provider again, with no plan.
-func (j *journal) provider(kinds ProviderKinds, lease *boskos.Grant) (phase.Provider, error) {
-	provider, _, err := buildProvider(kinds, j.Provider, &plan.Plan{}, j.Settings, Environment{Dir: j.dir, Run: j.Run, Lease: lease})
+func (j *journal) provider(kinds ProviderKinds, lease *boskos.Grant, kubetest2 *Kubetest2) (phase.Provider, error) {
+	environment := Environment{Dir: j.dir, Run: j.Run, Lease: lease, Kubetest2: kubetest2}
+	provider, _, err := buildProvider(kinds, j.Provider, &plan.Plan{}, j.Settings, environment)
 	return provider, err
+}
+
+// adoptLatest takes over the values of a later command's MarkLatest flags, and reports whether there were any.
+func (j *journal) adoptLatest(kinds ProviderKinds, given Settings) (adopted bool, err error) {
+	flags, _, err := kinds.define(j.Provider)
+	if err != nil {
+		return false, err
+	}
+	latest := Settings{}
+	for name, values := range given {
+		if flag := flags.Lookup(name); flag != nil && values[len(values)-1] != "" {
+			if _, ok := flag.Annotations[latestAnnotation]; ok {
+				latest[name] = anchored(flag, values, filepath.Clean)
+			}
+		}
+	}
+	j.Settings = j.Settings.with(latest)
+	j.Inputs.Flags = j.Inputs.Flags.with(latest)
+	return len(latest) > 0, nil
 }
 
 func (j *journal) remove() error {

@@ -9,9 +9,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/phasegate/phasegate/framework/phase"
 	"github.com/phasegate/phasegate/framework/report"
 	"github.com/phasegate/phasegate/internal/base/files"
 	"github.com/phasegate/phasegate/internal/cloud/boskos"
+	"github.com/phasegate/phasegate/internal/kube"
 )
 
 // DefaultHeartbeat is a sixth of the silence after which Boskos takes a resource back.
@@ -36,6 +38,8 @@ type LeaseOptions struct {
 // lease is a run's claim on a Boskos resource. An earlier command may have made it, whatever this one's options say.
 type lease struct {
 	options LeaseOptions
+	// advice is for a user who did not ask for the lease and cannot get it. It may be empty.
+	advice string
 	// grant passes the resource's name and credentials to the provider and the commands.
 	grant *boskos.Grant
 	// resource is nil until one is acquired or resumed.
@@ -53,6 +57,19 @@ func newLease(options LeaseOptions, runDir string) *lease {
 	return &lease{options: options, grant: grant, stop: func() {}, lost: lost, lose: lose}
 }
 
+// adoptDefault asks for the resource that the provider needs, unless another was asked for.
+func (l *lease) adoptDefault(provider phase.Provider, tethered bool) {
+	leaser, ok := provider.(Leaser)
+	if !ok || l.options.Type != "" {
+		return
+	}
+	l.options.Type, l.advice = leaser.LeaseType()
+	// Between two calls, the scripts of kops's jobs renew the lease themselves, under the name that kubetest2's deployers use.
+	if job := os.Getenv("JOB_NAME"); job != "" && !tethered {
+		l.options.Owner = cmp.Or(l.options.Owner, job+"-kubetest2")
+	}
+}
+
 // isMissing reports whether a resource was asked for and there is none yet.
 func (l *lease) isMissing() bool { return l.options.Type != "" && l.resource == nil }
 
@@ -62,7 +79,7 @@ func (l *lease) resume(events report.Sink) error {
 	if err != nil || saved.Get().Name == "" {
 		return err
 	}
-	l.keep(saved.Get(), events)
+	l.keep(saved.Get(), 0, events)
 	return nil
 }
 
@@ -82,24 +99,29 @@ func (l *lease) acquire(ctx context.Context, run string, events report.Sink) err
 		ownName := cmp.Or(os.Getenv("JOB_NAME"), "phasegate") + "-kubetest2-" + run
 		client := boskos.Client{Location: wanted.Location, Owner: cmp.Or(wanted.Owner, ownName)}
 		resource, err := client.Acquire(ctx, wanted.Type, sync.OnceFunc(func() { step.Notef("waiting for a free %s", wanted.Type) }))
-		if err != nil {
+		if err != nil && l.advice != "" {
+			return fmt.Errorf("%w\n%s", err, l.advice)
+		} else if err != nil {
 			return err
 		}
 		step.Notef("leased %s", resource.Name)
-		l.keep(resource, events)
+		l.keep(resource, l.heartbeat(), events)
 		return saved.Update(func(stored *boskos.Lease) { *stored = resource })
 	})
 }
 
-// keep starts the heartbeat.
-func (l *lease) keep(resource boskos.Lease, events report.Sink) {
+func (l *lease) heartbeat() time.Duration { return cmp.Or(l.options.Heartbeat, DefaultHeartbeat) }
+
+// keep starts the heartbeat, whose first beat comes after the delay.
+func (l *lease) keep(resource boskos.Lease, delay time.Duration, events report.Sink) {
 	l.resource = &resource
 	l.grant.Set(resource)
 	beating, stop := context.WithCancel(context.Background())
 	var heart sync.WaitGroup
 	heart.Go(func() {
 		warn := func(err error) { events.Warnf("the lease of %s: %v", resource.Name, err) }
-		if err := resource.Keep(beating, cmp.Or(l.options.Heartbeat, DefaultHeartbeat), warn); err != nil {
+		kube.Pause(beating, delay)
+		if err := resource.Keep(beating, l.heartbeat(), warn); err != nil {
 			warn(err)
 			l.lose(fmt.Errorf("%s: %w", resource.Name, err))
 		}
@@ -132,8 +154,10 @@ func (l *lease) release(ctx context.Context) error {
 		return nil
 	}
 	l.stop()
-	if err := l.resource.Release(ctx); err != nil {
-		return fmt.Errorf("releasing %s: %w", l.resource.Name, err)
+	if l.lost.Err() == nil {
+		if err := l.resource.Release(ctx); err != nil {
+			return fmt.Errorf("releasing %s: %w", l.resource.Name, err)
+		}
 	}
 	return files.Remove(l.grant.File)
 }

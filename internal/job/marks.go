@@ -11,6 +11,8 @@ import (
 // The annotations of a provider's flags.
 const (
 	adjustableAnnotation = "phasegate/adjustable"
+	latestAnnotation     = "phasegate/latest"
+	ownAnnotation        = "phasegate/own"
 	fileAnnotation       = "phasegate/file"
 	programAnnotation    = "phasegate/program"
 )
@@ -18,6 +20,24 @@ const (
 // MarkAdjustable says that a resumed run may change these flags of a provider. The others describe the cluster.
 func MarkAdjustable(flags *pflag.FlagSet, names ...string) {
 	annotate(flags, adjustableAnnotation, names)
+}
+
+// MarkLatest is MarkAdjustable for flags that a command which only tests or tears down may change too.
+func MarkLatest(flags *pflag.FlagSet, names ...string) {
+	MarkAdjustable(flags, names...)
+	annotate(flags, latestAnnotation, names)
+}
+
+// MarkOwn says that these flags of a provider mean something else to another, so that a plan written for that one does not set them.
+func MarkOwn(flags *pflag.FlagSet, names ...string) { annotate(flags, ownAnnotation, names) }
+
+// isShared is true of a flag that a provider has, and that means the same to every provider that has it.
+func isShared(flag *pflag.Flag) bool {
+	if flag == nil {
+		return false
+	}
+	_, isOwn := flag.Annotations[ownAnnotation]
+	return !isOwn
 }
 
 // MarkFiles says that these flags of a provider name files. In a plan's options they are relative to the plan.

@@ -48,9 +48,12 @@ func Reopen(options Options) (_ *Job, err error) {
 		return nil, err
 	}
 	defer j.unlockOn(&err)
+	changed := false
 	switch {
 	case j.dir.hasJournal():
-		err = j.dir.reopen(options.Run)
+		if err = j.dir.reopen(options.Run); err == nil {
+			changed, err = j.dir.journal.adoptLatest(options.Providers, options.Flags)
+		}
 	case options.Provider == "" || options.Run == "":
 		err = ErrNothingThere
 	default:
@@ -62,9 +65,14 @@ func Reopen(options Options) (_ *Job, err error) {
 	if err != nil {
 		return nil, err
 	}
-	j.provider, err = j.dir.journal.provider(options.Providers, j.lease.grant)
+	j.provider, err = j.dir.journal.provider(options.Providers, j.lease.grant, options.Kubetest2)
 	if err != nil {
 		return nil, err
+	}
+	if changed {
+		if err := j.dir.journal.Save(j.dir.journal.Progress()); err != nil { // a full disk must not stop a teardown
+			options.Events.Warnf("later commands will not know of this one's flags: %v", err)
+		}
 	}
 	return j, j.start()
 }
@@ -79,7 +87,7 @@ func Peek(kinds ProviderKinds, runDir string) (phase.Provider, error) {
 	if err != nil {
 		return nil, err
 	}
-	return read.provider(kinds, nil)
+	return read.provider(kinds, nil, nil)
 }
 
 func newJob(options Options) (*Job, error) {
@@ -128,11 +136,13 @@ func (j *Job) prepare(ctx context.Context, resuming bool) error {
 	provider, settings, err := buildProvider(j.options.Providers, name, loaded, inputs.Flags, Environment{
 		Dir: j.dir.path, Run: journal.Run, Backends: loaded.Backends,
 		Timeout: j.options.Timeout, Tethered: j.options.Tethered, Lease: j.lease.grant,
+		Kubetest2: j.options.Kubetest2, DryRun: j.dryRun,
 	})
 	if err != nil {
 		return err
 	}
 	j.provider = provider
+	j.lease.adoptDefault(provider, j.options.Tethered)
 	if resuming {
 		if err := j.checkSameCluster(settings); err != nil {
 			return err

@@ -20,6 +20,13 @@ import (
 // Settings are the values given to a provider's flags, by flag name.
 type Settings map[string][]string
 
+func (s Settings) with(later Settings) Settings {
+	all := Settings{}
+	maps.Copy(all, s)
+	maps.Copy(all, later)
+	return all
+}
+
 // Environment is what a provider is told besides its flags.
 type Environment struct {
 	// Dir is the run directory, as an absolute path.
@@ -34,6 +41,10 @@ type Environment struct {
 	Tethered bool
 	// Lease has the credentials of a Boskos resource by the time that a phase or a teardown runs. It may be nil.
 	Lease *boskos.Grant
+	// Kubetest2 is nil for a command of phasegate's own.
+	Kubetest2 *Kubetest2
+	// DryRun asks a Builder to find all that is wrong, and to return a provider that can describe itself if it can.
+	DryRun bool
 }
 
 // Builder makes a provider from the flags that were defined with it.
@@ -125,6 +136,9 @@ func (kinds Kinds[T]) AddFlags(flags *pflag.FlagSet) Settings {
 	for _, kind := range kinds {
 		own, _, _ := kinds.define(kind.Name)
 		own.VisitAll(func(flag *pflag.Flag) {
+			if added[flag.Name] == nil && flags.Lookup(flag.Name) != nil {
+				return // the command has a flag of this name, and passes it on itself
+			}
 			if added[flag.Name] == nil {
 				added[flag.Name] = &setting{settings: settings, name: flag.Name, kind: flag.Value.Type()}
 				flags.AddFlag(&pflag.Flag{Name: flag.Name, Value: added[flag.Name], NoOptDefVal: flag.NoOptDefVal, Hidden: true})
@@ -160,7 +174,7 @@ func buildProvider(
 	effective := Settings{}
 	for _, option := range slices.Sorted(maps.Keys(loaded.Options)) {
 		// A plan that is run on another provider than its own leaves that one's options behind.
-		foreign := flags.Lookup(option) == nil && kinds.has(option) && name != cmp.Or(loaded.Provider, kinds[0].Name)
+		foreign := !isShared(flags.Lookup(option)) && kinds.has(option) && name != cmp.Or(loaded.Provider, kinds[0].Name)
 		if _, overridden := given[option]; overridden || foreign {
 			continue
 		}

@@ -52,7 +52,7 @@ const defaultRunDirParent = "_rundir"
 // AddFlags defines the common flags.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVarP(&o.Help, "help", "h", false, "show this help")
-	flags.BoolVar(&o.Build, "build", false, "build Kubernetes, which this deployer does not do")
+	flags.BoolVar(&o.Build, "build", false, "kops: build and stage kops or Kubernetes; kind: build the node image")
 	flags.BoolVar(&o.Up, "up", false, "bring the cluster up")
 	flags.BoolVar(&o.Down, "down", false, "take the cluster down")
 	flags.StringVar(&o.Test, "test", "", "run kubetest2-tester-`NAME`, with the arguments after --")

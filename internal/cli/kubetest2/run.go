@@ -40,6 +40,8 @@ type Deployer interface {
 type Surroundings interface {
 	// ForTests returns extra variables, and a context that also ends if the cluster stops being ours.
 	ForTests(context.Context) (context.Context, []string)
+	// CheckFitForTests fails if no tester or hook may run.
+	CheckFitForTests() error
 	// Lease has the credentials for the tester and the hooks. It may be nil.
 	Lease() *boskos.Grant
 	// StepFailed is told of each failure, the hooks' and panics included.
@@ -75,8 +77,10 @@ func Run(ctx context.Context, options *Options, deployer Deployer, events report
 	if options.Down && !options.Up && options.unnamed {
 		events.Warnf("there is no --run-id, so --down cannot find the cluster of an earlier call")
 	}
-	if r.quietStep("Init", deployer.Init) && (!options.Build || r.step("Build", deployer.Build)) {
-		if ctx.Err() == nil && (!options.Up || r.step("Up", deployer.Up)) {
+	if r.quietStep("Init", deployer.Init) {
+		// A failed build may have leased a project and made a bucket, so Down follows it too.
+		built := !options.Build || r.step("Build", deployer.Build)
+		if built && ctx.Err() == nil && (!options.Up || r.step("Up", deployer.Up)) {
 			r.test(ctx)
 		}
 		if options.Up || options.Down || len(r.errs) > 0 {

@@ -24,6 +24,10 @@ func (r *runner) test(ctx context.Context) {
 	var extra []string
 	var lease *boskos.Grant
 	if surroundings, ok := r.deployer.(Surroundings); ok {
+		hasTests := r.options.Test != "" || len(r.options.PreTestCmd)+len(r.options.PostTestCmd) > 0
+		if hasTests && !r.quietStep("Init", surroundings.CheckFitForTests) {
+			return
+		}
 		ctx, extra = surroundings.ForTests(ctx)
 		lease = surroundings.Lease()
 	}
