@@ -26,6 +26,8 @@ type deployer struct {
 	// opened is nil when there is no cluster of this run.
 	opened   *job.Job
 	failures []error
+	// unfit keeps the tests from running, but must not keep the cluster from going down.
+	unfit error
 	// earlier has the failed tests of earlier calls.
 	earlier []error
 }
@@ -45,22 +47,28 @@ func (d *deployer) Init() error {
 	options.Env = []string{"KUBETEST2_RUN_DIR=" + common.RunDir(), "KUBETEST2_RUN_ID=" + common.RunID}
 	options.Tethered = common.Down
 	var opened *job.Job
-	if common.Up {
+	switch {
+	case common.Up:
 		opened, err = cli.UntilDone(d.ctx, func() (*job.Job, error) { return job.Open(d.ctx, options) })
-	} else {
+	case common.Build && !common.Down && common.Test == "":
+		return nil
+	default:
+		options.Kubetest2.BuildOnly = false
 		opened, err = job.Reopen(options)
 	}
 	if errors.Is(err, job.ErrNothingThere) {
 		d.events.Notef("no cluster of run %s is up", common.RunID)
 		return nil
 	}
-	if err == nil {
-		d.opened = opened
+	if err != nil {
+		return err
 	}
-	return err
+	d.opened = opened
+	if provider, ok := opened.Provider().(job.Reopener); ok && !common.Up {
+		d.unfit = provider.Reopen(d.ctx, d.events)
+	}
+	return nil
 }
-
-func (d *deployer) Build() error { return errNoBuild }
 
 func (d *deployer) Up() error { return d.opened.Up(d.ctx) }
 
@@ -106,7 +114,18 @@ func (d *deployer) Lease() *boskos.Grant {
 	return d.opened.Lease()
 }
 
-func (d *deployer) PostTest(error) error { return nil }
+func (d *deployer) CheckFitForTests() error { return d.unfit }
+
+// PostTest publishes nothing after any failure, that of a hook or of an earlier call included.
+func (d *deployer) PostTest(testErr error) error {
+	if d.opened == nil || testErr != nil || len(d.failures)+len(d.earlier) > 0 || d.ctx.Err() != nil {
+		return nil
+	}
+	if provider, ok := d.opened.Provider().(job.Publisher); ok {
+		return provider.Publish(d.ctx, d.events)
+	}
+	return nil
+}
 
 func (d *deployer) DumpClusterLogs() error {
 	if d.opened != nil {

@@ -7,8 +7,10 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -40,9 +42,24 @@ type commandLine struct {
 	common kubetest2.Options
 	job    cli.JobFlags
 	plan   string
+	// unknown joins an error for each flag that we do not have.
+	unknown error
 }
 
+// parse goes on past an unknown flag, so that one try names them all.
 func parse(args []string) (*commandLine, error) {
+	var unknown []string
+	for {
+		c, err := parseBesides(args, unknown)
+		missing, isUnknown := errors.AsType[*pflag.NotExistError](err)
+		if !isUnknown || missing.GetSpecifiedShortnames() != "" || slices.Contains(unknown, missing.GetSpecifiedName()) {
+			return c, err
+		}
+		unknown = append(unknown, missing.GetSpecifiedName())
+	}
+}
+
+func parseBesides(args, unknown []string) (*commandLine, error) {
 	c := &commandLine{flags: pflag.NewFlagSet("kubetest2 phasegate", pflag.ContinueOnError)}
 	c.flags.SetOutput(io.Discard)
 	c.flags.SortFlags = false
@@ -55,16 +72,37 @@ func parse(args []string) (*commandLine, error) {
 		c.flags.AddGoFlag(f)
 		c.flags.Lookup(f.Name).Hidden = f.Name != "v"
 	})
+	c.allowUnknown(unknown)
 	if err := c.common.Parse(c.flags, args); err != nil || c.common.Help {
 		return c, err
 	}
 	if id := c.common.RunID; strings.Contains(id, "/") || id == "." || id == ".." {
 		return c, fmt.Errorf("--run-id %q cannot name a folder", id)
 	}
-	if c.common.Build {
-		return c, errNoBuild
-	}
 	return c, nil
+}
+
+func (c *commandLine) allowUnknown(names []string) {
+	var known []string
+	c.flags.VisitAll(func(f *pflag.Flag) {
+		if !f.Hidden {
+			known = append(known, f.Name)
+		}
+	})
+	for _, name := range names {
+		c.unknown = errors.Join(c.unknown, fmt.Errorf("unknown flag: --%s%s", name, closest(name, known)))
+		c.flags.String(name, "", "")
+		c.flags.Lookup(name).NoOptDefVal = "given"
+		c.flags.Lookup(name).Hidden = true
+	}
+}
+
+// closest leaves out the list that Suggest gives when nothing is close, which would be a long one.
+func closest(name string, known []string) string {
+	if suggestion := text.Suggest(name, known); strings.Contains(suggestion, "did you mean") {
+		return suggestion
+	}
+	return "; --help lists the flags"
 }
 
 func (c *commandLine) jobOptions() (job.Options, error) {
@@ -73,10 +111,14 @@ func (c *commandLine) jobOptions() (job.Options, error) {
 	options.RunDir = c.common.PrivateDir()
 	options.Artifacts = c.common.Artifacts
 	options.Run = c.common.RunID
-	return options, err
+	builds, buildErr := c.builds(options)
+	if builds {
+		options.Flags = maps.Clone(options.Flags)
+		options.Flags[job.BuildPhase] = []string{"true"}
+	}
+	options.Kubetest2 = &job.Kubetest2{TesterDir: c.common.RunDir(), BuildOnly: builds && !c.common.Up}
+	return options, errors.Join(err, buildErr)
 }
-
-var errNoBuild = errors.New("--build is not supported: phasegate does not build Kubernetes; choose a release with --kubernetes-version")
 
 func (c *commandLine) usage(testerUsage string) {
 	fmt.Fprintf(console.Stderr, "Usage:\n  kubetest2 phasegate [flags] [-- tester arguments]\n\nFlags:\n%s", c.flags.FlagUsages())
@@ -98,31 +140,29 @@ func showLibraryLogs(onStderr bool) {
 func run(ctx context.Context, args []string) error {
 	c, err := parse(args)
 	if err != nil {
-		c.usage("")
-		return err
+		return fmt.Errorf("%w; --help lists the flags", errors.Join(c.unknown, err))
 	}
-	testerUsage := ""
+	var testerUsage string
+	var testerErr error
 	if c.common.Test != "" {
-		testerUsage, err = kubetest2.ProbeTester(ctx, c.common.Test, c.common.TesterArgs)
-		if err != nil {
-			return err
-		}
+		testerUsage, testerErr = kubetest2.ProbeTester(ctx, c.common.Test, c.common.TesterArgs)
 	}
-	if c.common.Help {
+	if c.common.Help && testerErr == nil {
 		c.usage(testerUsage)
 		return nil
 	}
+	options, optionsErr := c.jobOptions()
+	faults := errors.Join(c.unknown, optionsErr, testerErr)
 	if c.flags.Lookup("v").Value.String() != "0" {
 		showLibraryLogs(c.flags.Lookup("logtostderr").Value.String() == "true")
 	}
-	if c.job.DryRun {
-		options, err := c.jobOptions()
-		if err != nil {
-			return err
-		} else if !c.common.Up {
-			return errors.New("--dry-run describes --up, which was not given")
-		}
-		return cli.DryRun(ctx, options)
+	switch {
+	case c.job.DryRun && !c.common.Up:
+		return errors.Join(faults, errors.New("--dry-run describes --up, which was not given"))
+	case c.job.DryRun:
+		return errors.Join(faults, cli.DryRun(ctx, options))
+	case faults != nil:
+		return faults
 	}
 	c.common.Grace = c.job.Grace()
 	return cli.WithTerminal(func(events report.Sink) error {

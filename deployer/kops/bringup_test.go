@@ -42,9 +42,9 @@ echo "$(command -v kops) $KOPS_BASE_URL $KOPS_FEATURE_FLAGS $KUBE_SSH_USER $(tes
 		"control-plane/gate/kops-validate/control-plane", "control-plane/apiserver", "nodes/apiserver", "validate/gate/kops-validate", "validate/apiserver", "down")
 	testkit.Contains(t, calls(cloud, "create")[0],
 		"--name=pr17-e2e-kops-aws-cni-ca-", ".example.test ", "--cloud=aws", "--zones=", "--node-count=4", "--control-plane-count=1", "--networking=calico",
-		"--admin-access="+fakekops.PublicAddress+"/32", "--kubernetes-version="+cloud.URL()+"/markers/v1.34.2/v1.34.2", "--cloud-labels=team=a b,phasegate-")
+		"--admin-access="+fakekops.PublicAddress+"/32", "--kubernetes-version="+cloud.URL()+"/markers/v1.34.2/v1.34.2", ",team=a b,phasegate-")
 	testkit.Contains(t, shell.Read("tester.txt"), "role: Master", "kops-cluster/bin/kops "+cloud.URL()+"/markers/build One,Two ubuntu with-key")
-	if last := calls(cloud, "toolbox dump", "delete"); len(last) != 2 || !strings.HasPrefix(last[0], "toolbox dump") {
+	if last := calls(cloud, "toolbox dump", "delete"); len(last) != 3 || !strings.HasPrefix(last[2], "delete") {
 		t.Errorf("the logs were not dumped before the deletion: %q", last)
 	}
 	testkit.Lacks(t, output, "hunter2")
@@ -114,7 +114,7 @@ func TestTheControlPlaneGateFollowsEachStage(t *testing.T) {
 
 	mend := cloud.Inject(fakekops.NotReady)
 	wait = d.start(testkit.Context(t), "")
-	d.await("nodes waiting: nodes in nodes-")
+	d.await(`of role "node" is not ready`)
 	testkit.Lacks(t, d.events(), "validate phase-started")
 	mend()
 	testkit.Must(t, wait())
@@ -127,7 +127,7 @@ func TestWorkersOfNoStatedSizeAreAwaited(t *testing.T) {
 	shell.Run(0, phasegate("up", "--until=control-plane", "--skip-suite")...)
 	cloud.Inject(fakekops.NoJoin)
 	running := shell.Start("phasegate", "up", "--until=nodes", "--skip-suite")
-	running.Await("waiting for nodes in nodes-")
+	running.Await(`machine "nodes-`)
 	running.Signal(syscall.SIGINT)
 	testkit.Lacks(t, running.Exits(128+int(syscall.SIGINT)).Stderr, "✓ nodes")
 }

@@ -1,41 +1,14 @@
 package kops
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
-	"hash/crc32"
 	"slices"
-	"strconv"
 	"strings"
-
-	"github.com/phasegate/phasegate/internal/cloud/boskos"
 )
 
 // createArgs are arguments of kops create cluster.
 type createArgs []string
-
-const defaultNodes = 4
-
-// createArgs are the user's, after our defaults for what they leave out.
-func (o Options) createArgs() createArgs {
-	var args createArgs
-	given := createArgs(o.CreateArgs)
-	if !given.has("zones") {
-		zones := defaultZones[o.CloudProvider]
-		args = append(args, "--zones="+zones[crc32.ChecksumIEEE([]byte(o.Run))%uint32(len(zones))])
-	}
-	if !given.has("node-count") {
-		args = append(args, "--node-count="+strconv.Itoa(cmp.Or(o.Nodes, defaultNodes)))
-	}
-	if !given.has("control-plane-count", "control-plane-zones", "master-count", "master-zones") {
-		args = append(args, "--control-plane-count=1")
-	}
-	// kops would otherwise use the machine's default project, which Boskos does not sweep.
-	if leased := o.getenv(boskos.NameVariable); leased != "" && o.CloudProvider == gce && !given.has("project") {
-		args = append(args, "--project="+leased)
-	}
-	return append(args, given...)
-}
 
 // take returns the values of a flag, written with = or as the next word, and the other arguments.
 func (a createArgs) take(flag string) (values []string, rest createArgs) {
@@ -52,6 +25,15 @@ func (a createArgs) take(flag string) (values []string, rest createArgs) {
 		}
 	}
 	return values, rest
+}
+
+// renamed returns the arguments with a flag under another name.
+func (a createArgs) renamed(flag, name string) createArgs {
+	values, rest := a.take(flag)
+	for _, value := range values {
+		rest = append(rest, "--"+name+"="+value)
+	}
+	return rest
 }
 
 func (a createArgs) has(flags ...string) bool {
@@ -77,6 +59,7 @@ func (a createArgs) list(flag string) string {
 
 func (a createArgs) check(o Options) error {
 	const split = "the control plane could not be brought up before the nodes"
+	var errs []error
 	for _, rule := range []struct {
 		flag    string
 		applies bool
@@ -87,18 +70,16 @@ func (a createArgs) check(o Options) error {
 		{"state", true, "set KOPS_STATE_STORE"},
 		{"ssh-public-key", true, "give it to phasegate itself"},
 		{"cloud", a.value("cloud") != o.CloudProvider, "it differs from --cloud-provider"},
-		{"kubernetes-version", o.KubernetesVersion != "", "--kubernetes-version is given too"},
-		{"admin-access", o.AdminAccess != "", "--admin-access is given too"},
 		{"node-count", o.Nodes != 0, "--nodes is given too"},
 	} {
 		if rule.applies && a.has(rule.flag) {
-			return fmt.Errorf("--create-args cannot have --%s: %s", rule.flag, rule.why)
+			errs = append(errs, fmt.Errorf("--create-args cannot have --%s: %s", rule.flag, rule.why))
 		}
 	}
 	if slices.ContainsFunc(a, func(arg string) bool { return strings.HasPrefix(arg, "-y") }) {
-		return fmt.Errorf("--create-args cannot have -y: %s", split)
+		errs = append(errs, fmt.Errorf("--create-args cannot have -y: %s", split))
 	}
-	return nil
+	return errors.Join(errs...)
 }
 
 // leavesOutCNI is true when no node can be ready until the user installs a network.

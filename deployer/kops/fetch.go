@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"path"
+	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
@@ -23,25 +24,44 @@ func versionOf(release string) (*version.Version, error) {
 	return version.ParseSemantic(path.Base(release))
 }
 
+// isMinorVersion is true of one such as 1.34, which kops takes but no kubelet reports.
+var isMinorVersion = regexp.MustCompile(`^v?\d+\.\d+$`).MatchString
+
+// namedMarkers are those for which the scripts of kops's jobs have a word.
+var namedMarkers = map[string]string{
+	"latest": "https://dl.k8s.io/release/latest.txt",
+	"stable": "https://dl.k8s.io/release/stable.txt",
+	"ci":     "https://storage.googleapis.com/k8s-release-dev/ci/latest.txt",
+}
+
 func checkRelease(flag, release string) error {
-	if _, err := version.ParseSemantic(release); err != nil && release != "" && !isURL(release) {
-		return fmt.Errorf("%s %q is neither a full version, such as 1.34.3, nor a URL", flag, release)
+	if _, err := version.ParseSemantic(release); err != nil && release != "" && !isURL(release) && namedMarkers[release] == "" {
+		return fmt.Errorf("%s %q is neither a full version, such as 1.34.3, nor an http or https URL, nor latest, stable or ci", flag, release)
 	}
 	return nil
 }
 
+// markerOf returns the URL of the marker that has to be read. It is empty for a release that is named outright.
+func markerOf(release string) string {
+	if _, err := versionOf(release); err != nil && isURL(release) {
+		return release
+	}
+	return namedMarkers[release]
+}
+
 // resolveRelease turns a marker's URL into that of the release which it names.
 func resolveRelease(ctx context.Context, release string) (string, error) {
-	if _, err := versionOf(release); err == nil {
+	marker := markerOf(release)
+	if marker == "" {
 		return release, nil
 	}
-	named, err := fetchLine(ctx, release)
+	named, err := fetchLine(ctx, marker)
 	if err != nil {
 		return "", err
 	} else if _, err := version.ParseSemantic(named); err != nil {
 		return "", fmt.Errorf("the marker holds %.60q, which is not a version", named)
 	}
-	return release[:strings.LastIndex(release, "/")+1] + named, nil
+	return marker[:strings.LastIndex(marker, "/")+1] + named, nil
 }
 
 func publicAddress(ctx context.Context) (string, error) {

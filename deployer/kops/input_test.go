@@ -11,34 +11,38 @@ import (
 func TestBadFlagsAreRefusedBeforeKopsRuns(t *testing.T) {
 	shell, cloud := setUp(t, kubetest2Programs...)
 	for flag, want := range map[string]string{
-		"--cloud-provider=":                   "needs --cloud-provider",
-		"--cloud-provider=gcp":                `unknown --cloud-provider "gcp"`,
-		"--cloud-provider=hetzner":            "put --zones in --create-args",
-		"--create-args=--yes":                 "cannot have --yes",
-		"--create-args=-y":                    "cannot have -y",
-		"--create-args=--target terraform":    "cannot have --target",
-		"--create-args=--dry-run=true":        "cannot have --dry-run",
-		"--create-args=--name=x":              "use --cluster-name",
-		"--create-args=--cloud=gce":           "differs from --cloud-provider",
-		"--create-args=--image='open":         "--create-args: ",
-		"--cluster-name=--yes":                "is not a DNS name",
-		"--kubernetes-version=1.34":           "neither a full version",
-		"--upgrade-to=latest":                 "neither a full version",
-		"--admin-access=192.0.2.7":            "is not a CIDR",
-		"--env=KUBECONFIG=x":                  "cannot set KUBECONFIG",
-		"--env=AWS_PROFILE=other":             "export it instead",
-		"--kops-version-marker=latest.txt":    "is not an http or https URL",
-		"--terraform-version=1.5.0":           "--terraform-version is not supported",
-		"--build-kubernetes":                  "--build-kubernetes is not supported",
-		"--validation-count=0":                "at least once",
-		"--validation-interval=-1s":           "cannot be negative",
-		"--nodes=0":                           "never validates",
-		"--gcp-project=p":                     "put --project in --create-args",
-		"--node-instance-group-overrides=a=b": "--node-instance-group-overrides is not supported",
+		"--cloud-provider=":                 "needs --cloud-provider",
+		"--cloud-provider=gcp":              `unknown --cloud-provider "gcp"`,
+		"--cloud-provider=hetzner":          "put --zones in --create-args",
+		"--create-args=--yes":               "cannot have --yes",
+		"--create-args=-y":                  "cannot have -y",
+		"--create-args=--target terraform":  "cannot have --target",
+		"--create-args=--dry-run=true":      "cannot have --dry-run",
+		"--create-args=--name=x":            "use --cluster-name",
+		"--create-args=--cloud=gce":         "differs from --cloud-provider",
+		"--create-args=--image='open":       "--create-args: ",
+		"--cluster-name=--yes":              "is not a DNS name",
+		"--kubernetes-version=1":            "neither a full version",
+		"--upgrade-to=1.34":                 "neither a full version",
+		"--admin-access=192.0.2.7":          "is not a CIDR",
+		"--env=KUBECONFIG=x":                "cannot set KUBECONFIG",
+		"--env=AWS_PROFILE=other":           "export it instead",
+		"--kops-version-marker=latest.txt":  "is not an http or https URL",
+		"--terraform-version=1.5.0":         "--terraform-version is not supported",
+		"--boskos-aws-resource-type=a":      "give --boskos-resource-type",
+		"--stage-location=s3://b":           "is not a gs:// URL",
+		"--target-build-arch=arm64":         "neither linux/amd64 nor linux/arm64",
+		"--kops-version=latest":             "is not a full version",
+		"--control-plane-count=three":       "is not a number",
+		"--max-nodes-to-dump=all":           "is not a number",
+		"--validation-count=0":              "at least once",
+		"--validation-interval=-1s":         "cannot be negative",
+		"--nodes=0":                         "never validates",
+		"--node-instance-group-overrides=a": "is not FIELD=VALUE",
 	} {
 		testkit.Contains(t, shell.Run(2, phasegate("run", flag)...).Stderr, want)
 	}
-	testkit.Contains(t, shell.Run(1, kubetest2("--build")...).Stderr, "--build is not supported")
+	testkit.Contains(t, shell.Run(1, kubetest2("--build", "--kops-version=1.35.1")...).Stderr, "takes no --kops-version-marker")
 	if ran := cloud.Calls(); len(ran) > 0 {
 		t.Fatalf("kops ran: %q", ran)
 	}
@@ -60,6 +64,8 @@ func TestWhatIsMissingFailsBeforeAnythingIsMade(t *testing.T) {
 	fails("which is not a URL", "--kops-version-marker="+cloud.URL()+"/markers/address")
 	fails("the SSH key", "--ssh-private-key=absent")
 	fails("set KOPS_STATE_STORE", "--cloud-provider=gce")
+	fails("set KOPS_DNS_DOMAIN", "--create-args=--dns=public")
+	fails("--admin-access is given too", "--create-args=--admin-access=::/0", "--admin-access=::/0")
 	shell.Env = append(shell.Env, "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=", "AWS_WEB_IDENTITY_TOKEN_FILE=", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI=", "AWS_CONTAINER_CREDENTIALS_FULL_URI=")
 	fails("credentials")
 	cloud.SetVersion("1.30.4")

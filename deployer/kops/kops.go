@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,6 +24,7 @@ import (
 
 // The phases besides phase.ControlPlane and phase.Nodes.
 const (
+	buildPhase    = "build"
 	specPhase     = "spec"
 	validatePhase = "validate"
 	upgradePhase  = "upgrade-control-plane"
@@ -49,8 +51,8 @@ var (
 
 // New checks the options, and neither runs kops nor reaches a cloud.
 func New(options Options) (_ *Provider, err error) {
-	if err := options.check(); err != nil {
-		return nil, err
+	if options.Dir == "" {
+		return nil, options.check()
 	}
 	options.Dir, err = filepath.Abs(options.Dir)
 	if err != nil {
@@ -63,6 +65,20 @@ func New(options Options) (_ *Provider, err error) {
 	}
 	saved := p.state.Get()
 	p.options.Run = cmp.Or(options.Run, saved.Run, strings.ToLower(rand.Text()[:10]))
+	if saved.Run != "" {
+		p.options.Kubetest2Defaults = saved.Kubetest2Defaults
+	}
+	if saved.Claimed && options.BinaryPath != "" {
+		p.options.VersionMarker, p.options.KopsVersion = "", "" // a later command's program takes the place of a download
+	}
+	if p.options.Kubetest2Defaults {
+		p.options.Env = splitEnv(options.Env)
+	}
+	if err := p.options.check(); err != nil && options.DryRun {
+		return nil, errors.Join(err, p.Blockers())
+	} else if err != nil {
+		return nil, err
+	}
 	switch {
 	case saved.Run != "" && saved.Run != p.options.Run:
 		return nil, fmt.Errorf("%s holds the kops cluster of run %s; take it down first, with --run-id", options.Dir, saved.Run)
@@ -72,7 +88,7 @@ func New(options Options) (_ *Provider, err error) {
 	return p, nil
 }
 
-// Phases are spec, control-plane, nodes and validate, and then those of an upgrade.
+// Phases are spec, control-plane, nodes and validate, after any build and before those of an upgrade.
 func (p *Provider) Phases() []phase.Phase {
 	first := controlPlane
 	if createArgs(p.options.CreateArgs).leavesOutCNI() {
@@ -84,10 +100,13 @@ func (p *Provider) Phases() []phase.Phase {
 			Name: phase.ControlPlane, Timeout: bootTimeout, Gate: gateOf(p.validation(first)),
 			Action: func(ctx context.Context, events report.Sink) error { return p.startControlPlane(ctx, events, first) },
 		},
-		{Name: phase.Nodes, Timeout: bootTimeout, Action: p.startNodes, Gate: gateOf(p.groupsAreFull())},
+		{Name: phase.Nodes, Timeout: bootTimeout, Action: p.startNodes, Gate: gateOf(p.validation(machines))},
 		{Name: validatePhase, Timeout: bootTimeout, Gate: gateOf(p.validations(wholeCluster, p.options.settled()))},
 	}
-	if p.options.UpgradeTo != "" {
+	if p.options.Build {
+		phases = slices.Insert(phases, 0, phase.Phase{Name: buildPhase, Timeout: buildTimeout, Action: p.buildAndStage})
+	}
+	if p.options.upgrades() {
 		phases = append(phases, p.upgradePhases()...)
 	}
 	for i := range phases {
@@ -103,6 +122,8 @@ func (p *Provider) Phases() []phase.Phase {
 func (p *Provider) limitOf(step phase.Phase) time.Duration {
 	limit := cmp.Or(p.options.Timeout, step.Timeout)
 	switch step.Name {
+	case phase.ControlPlane, phase.Nodes:
+		return max(limit, p.options.ValidationWait) // with kubetest2-kops, that covers the wait for machines
 	case validatePhase:
 		return cmp.Or(p.options.ValidationWait, limit) + p.options.settled().length()
 	case prunePhase:
@@ -120,7 +141,10 @@ func (p *Provider) startControlPlane(ctx context.Context, events report.Sink, ex
 	if err := p.checkMark(ctx); err != nil {
 		return err
 	}
-	if err := p.update(ctx, events, kopscli.ControlPlaneRoles); err != nil {
+	if err := p.readGroups(ctx); err != nil {
+		return err
+	}
+	if err := p.update(ctx, events, p.controlPlaneRoles()); err != nil {
 		return err
 	}
 	if err := p.exportKubeconfig(ctx); err != nil {
@@ -131,40 +155,43 @@ func (p *Provider) startControlPlane(ctx context.Context, events report.Sink, ex
 	if err := p.await(ctx, events, p.validation(expected)); err != nil {
 		return err
 	}
-	return p.exportKubeconfig(ctx)
+	if err := p.exportKubeconfig(ctx); err != nil {
+		return err
+	}
+	if err := p.learnSSHUser(ctx, p.kops()); err != nil {
+		events.Warnf("the machines' SSH user is not known; give --ssh-user: %v", err)
+	}
+	return errors.Join(p.shareKubeconfig(events), p.writeEnvFile())
 }
 
+// ignoreSkew turns off kops's holding of workers at the control plane's version, which the gates have proven already.
+// Before 1.35, that check sends the workers of a CI build to look for their files among the releases.
+const ignoreSkew = "--ignore-kubelet-version-skew"
+
 func (p *Provider) startNodes(ctx context.Context, events report.Sink) error {
-	// They are read only now, since the user may have edited them between phases.
+	if err := p.readGroups(ctx); err != nil {
+		return err
+	}
+	return p.update(ctx, events, ignoreSkew)
+}
+
+// readGroups is repeated in each phase that needs them, since the user may have edited them in between.
+func (p *Provider) readGroups(ctx context.Context) error {
 	groups, err := p.kops().InstanceGroups(ctx, p.state.Get().Name)
 	if err != nil {
 		return err
 	}
-	if err := p.state.Update(func(s *state) { s.Groups = groups }); err != nil {
-		return err
-	}
-	return p.update(ctx, events)
+	return p.state.Update(func(s *state) { s.Groups = groups })
+}
+
+func (p *Provider) controlPlaneRoles() string { return kopscli.ControlPlaneRoles(p.state.Get().Groups) }
+
+func updateCommand(name string, more ...string) []string {
+	return append([]string{"update", "cluster", "--name=" + name, "--yes", "--create-kube-config=false"}, more...)
 }
 
 func (p *Provider) update(ctx context.Context, events report.Sink, more ...string) error {
-	return p.kops().Run(ctx, events, append([]string{"update", "cluster", p.nameFlag(), "--yes", "--create-kube-config=false"}, more...)...)
-}
-
-// exportKubeconfig replaces the file in one step, since another phase may be reading it.
-func (p *Provider) exportKubeconfig(ctx context.Context) error {
-	fresh := p.path("kubeconfig")
-	if err := removeKubeconfig(fresh); err != nil {
-		return err
-	}
-	if _, err := p.kops().Output(ctx, "export", "kubeconfig", p.nameFlag(), "--admin=18h", "--kubeconfig="+fresh); err != nil {
-		return err
-	}
-	return os.Rename(fresh, p.Kubeconfig())
-}
-
-// removeKubeconfig also removes the lock that a killed kops leaves, which would fail every later write.
-func removeKubeconfig(path string) error {
-	return errors.Join(files.Remove(path), files.Remove(path+".lock"))
+	return p.kops().Run(ctx, events, updateCommand(p.state.Get().Name, more...)...)
 }
 
 // await is a gate within an action. The runner reports its failure.
@@ -188,40 +215,18 @@ func (p *Provider) Attach(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	cluster, err := p.storedCluster(ctx)
-	if err != nil || cluster == nil || !p.owns(*cluster) {
+	if err != nil {
+		return false, err
+	} else if cluster == nil || !p.owns(*cluster) {
+		return false, p.returnToFirstKops()
+	}
+	if err := p.writeEnvFile(); err != nil {
 		return false, err
 	}
 	if _, err := os.Stat(p.Kubeconfig()); err != nil {
 		return true, nil // before the first update there is nothing to export
 	}
 	return true, p.exportKubeconfig(ctx)
-}
-
-// Kubeconfig is DIR/kubeconfig. Its context has the cluster's name, as kops's testers expect.
-func (p *Provider) Kubeconfig() string { return filepath.Join(p.options.Dir, "kubeconfig") }
-
-// Environ lets users' commands and testers run the same kops on the same cluster.
-func (p *Provider) Environ() []string {
-	saved := p.state.Get()
-	variables := append(p.kops().Env, "PATH="+filepath.Dir(p.program())+string(os.PathListSeparator)+p.options.getenv("PATH"))
-	for _, variable := range [][2]string{
-		{kopscli.StoreVariable, saved.Store}, {"KOPS_CLUSTER_NAME", saved.Name}, {"CLUSTER_NAME", saved.Name},
-		{"KUBE_SSH_USER", saved.SSH.User}, {"KUBE_SSH_KEY_PATH", saved.SSH.PrivateKey},
-	} {
-		if variable[1] != "" {
-			variables = append(variables, variable[0]+"="+variable[1])
-		}
-	}
-	return variables
-}
-
-func (p *Provider) kops() kopscli.CLI {
-	saved := p.state.Get()
-	env := p.options.variables()
-	if saved.BaseURL != "" {
-		env = append(env, "KOPS_BASE_URL="+saved.BaseURL)
-	}
-	return kopscli.CLI{Program: p.program(), Store: saved.Store, Kubeconfig: p.Kubeconfig(), Env: env, Lease: p.options.Lease, Log: p.log()}
 }
 
 func (p *Provider) nameFlag() string { return "--name=" + p.state.Get().Name }

@@ -1,10 +1,13 @@
 package kops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"path/filepath"
+	"strconv"
+	"time"
 
 	"github.com/phasegate/phasegate/internal/base/files"
 )
@@ -33,15 +36,43 @@ func (p *Provider) DumpLogs(ctx context.Context, dir string) error {
 	}
 	// The objects stay out: pod specs and annotations hold secrets, and artifacts may be public.
 	dump := []string{"toolbox", "dump", "--k8s-resources=false"}
-	if saved.SSH.PrivateKey != "" {
-		dump = append(dump, "--dir="+dir, "--private-key="+saved.SSH.PrivateKey)
-	}
-	if saved.SSH.User != "" {
-		dump = append(dump, "--ssh-user="+saved.SSH.User)
-	}
-	return errors.Join(
+	err = errors.Join(
 		save("cluster.yaml", "get", "clusters", "--output=yaml"),
 		save("instancegroups.yaml", "get", "instancegroups", "--output=yaml"),
+		// With --dir it would print this only after it has been to every machine.
 		save("toolbox-dump.yaml", dump...),
 	)
+	if saved.SSH.PrivateKey == "" {
+		return err
+	}
+	err = errors.Join(err, p.learnSSHUser(ctx, kops))
+	_, machinesErr := kops.Output(ctx, append(dump, p.machineLogFlags(dir)...)...)
+	return errors.Join(err, machinesErr)
+}
+
+func (p *Provider) machineLogFlags(dir string) []string {
+	o := p.options
+	access := p.state.Get().SSH
+	flags := []string{p.nameFlag(), "--dir=" + dir, "--private-key=" + access.PrivateKey}
+	if access.User != "" {
+		flags = append(flags, "--ssh-user="+access.User)
+	}
+	if o.MaxNodesToDump > 0 {
+		flags = append(flags, "--max-nodes="+strconv.Itoa(o.MaxNodesToDump))
+	}
+	if o.NodeDumpTimeout > 0 && p.kops().Since(firstWithDumpTimeout) {
+		flags = append(flags, "--node-dump-timeout="+o.NodeDumpTimeout.String())
+	}
+	return flags
+}
+
+// LogsTime is how long DumpLogs may spend on the machines within the limits that it was given, if it was given any.
+func (p *Provider) LogsTime() time.Duration {
+	o := p.options
+	if o.MaxNodesToDump == 0 && o.NodeDumpTimeout == 0 {
+		return 0
+	}
+	const kopsOwn = time.Minute
+	machines := cmp.Or(o.MaxNodesToDump, o.Nodes, defaultNodes) + max(o.ControlPlaneCount, 1)
+	return min(time.Duration(machines)*cmp.Or(o.NodeDumpTimeout, kopsOwn), time.Hour)
 }

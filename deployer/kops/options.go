@@ -1,11 +1,11 @@
 package kops
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -14,8 +14,6 @@ import (
 
 	"github.com/phasegate/phasegate/internal/base/text"
 	"github.com/phasegate/phasegate/internal/cloud/boskos"
-	"github.com/phasegate/phasegate/internal/cloud/kopscli"
-	"github.com/phasegate/phasegate/internal/cloud/kopsowner"
 )
 
 // Options describe a kops cluster. Those that kubetest2-kops has as flags mean the same here.
@@ -41,7 +39,7 @@ type Options struct {
 	UpgradeTo string
 	// AdminAccess lists, with commas, the CIDRs that may reach the API. Empty means this machine's public address.
 	AdminAccess string
-	// ValidationWait bounds the validate phase. Zero means 20 minutes.
+	// ValidationWait bounds the validate phase, and lengthens those that wait for machines. Zero means 20 minutes.
 	ValidationWait time.Duration
 	// ValidationCount is how many times in a row the finished cluster must validate. Zero means 10.
 	ValidationCount int
@@ -65,52 +63,113 @@ type Options struct {
 
 	// Lease is for phasegate's own programs, and gives the name and credentials of a resource leased from Boskos. Leave it nil.
 	Lease *boskos.Grant
+
+	// Kubetest2Defaults asks for the cluster that kubetest2-kops would make, which costs more. A run keeps what it began with.
+	Kubetest2Defaults bool
+	// DryRun has an error of New also name the Blockers, since there is then no provider to ask.
+	DryRun bool
+	// GCPProject is the project on GCE. Empty means that of CreateArgs, or the leased one.
+	GCPProject string
+	// ControlPlaneCount is the number of control-plane machines, unless CreateArgs has one. Zero means one.
+	ControlPlaneCount int
+	// FeatureGates are for every component of Kubernetes, with commas between them.
+	FeatureGates string
+	// TemplatePath is a template for kops toolbox template, to use in place of kops create cluster.
+	TemplatePath string
+	// ControlPlaneOverrides and NodeOverrides are FIELD=VALUE, for each instance group of that role.
+	ControlPlaneOverrides, NodeOverrides []string
+	// MaxUnreadyNodes is how many workers validation forgives.
+	MaxUnreadyNodes int
+	// MaxNodesToDump and NodeDumpTimeout limit the fetching of machines' logs. Zero leaves each to kops.
+	MaxNodesToDump  int
+	NodeDumpTimeout time.Duration
+	// EnvFile is a file to write the testers' variables to, for a script to source.
+	EnvFile string
+	// ExportKubeconfig is a kubeconfig of the user's to add the cluster to, until Down.
+	ExportKubeconfig string
+
+	// KopsVersion is a release of kops to download, such as 1.35.1.
+	KopsVersion string
+	// PublishVersionMarker is the gs:// URL that Publish writes.
+	PublishVersionMarker string
+	// UpgradeBinaryPath, UpgradeVersionMarker or UpgradeKopsVersion names a second kops, which upgrades the cluster and then deletes it.
+	UpgradeBinaryPath, UpgradeVersionMarker, UpgradeKopsVersion string
+	// UpgradeBaseURL is the KOPS_BASE_URL of UpgradeBinaryPath. Empty suits a release.
+	UpgradeBaseURL string
+
+	// Build adds a first phase that builds and stages kops, or with BuildKubernetes builds Kubernetes instead.
+	Build, BuildKubernetes bool
+	// BuildOnly says that no other phase will run, so that the build must not be staged in a bucket of the run's.
+	BuildOnly bool
+	// KopsRoot is the checkout of kops, as an absolute path. Empty means the one that BinaryPath is built in, or that in $GOPATH.
+	KopsRoot string
+	// StageLocation is the gs:// folder for the build, which anyone must be able to read.
+	StageLocation string
+	// TargetBuildArch is linux/amd64 or linux/arm64.
+	TargetBuildArch string
+	// TesterDir gets the kubectl, e2e.test and ginkgo of a build of Kubernetes. It may be empty.
+	TesterDir string
 }
 
 const (
-	aws = "aws"
-	gce = "gce"
+	aws          = "aws"
+	gce          = "gce"
+	azure        = "azure"
+	digitalOcean = "digitalocean"
 )
 
-// defaultZones spread runs over regions, and so over quotas. A cloud with none needs --zones.
-var defaultZones = map[string][]string{
-	aws:            {"us-east-2a", "us-west-2a", "eu-west-1a", "eu-west-2a", "eu-central-1a", "ca-central-1a"},
-	gce:            {"us-central1-a", "us-east1-b", "us-west1-a"},
-	"azure":        {"eastus-1", "uksouth-1", "westus3-1"},
-	"digitalocean": {"nyc1", "sfo3", "lon1"},
-	"hetzner":      nil, "openstack": nil, "scaleway": nil,
+// check joins every fault, so that one try shows them all.
+func (o Options) check() error {
+	errs := []error{o.checkCloud()}
+	refuse := func(applies bool, format string, values ...any) {
+		if applies {
+			errs = append(errs, fmt.Errorf(format, values...))
+		}
+	}
+	refuse(o.Dir == "", "the kops provider needs a run directory")
+	refuse(o.ClusterName != "" && len(validation.IsDNS1123Subdomain(o.ClusterName)) > 0,
+		"--cluster-name %q is not a DNS name such as test.k8s.local", o.ClusterName)
+	refuse(o.Nodes < 0, "there cannot be %d nodes", o.Nodes)
+	refuse(min(o.ControlPlaneCount, o.MaxUnreadyNodes, o.MaxNodesToDump) < 0, "a number of machines cannot be negative")
+	refuse(o.ValidationCount < 0, "a cluster cannot validate %d times", o.ValidationCount)
+	refuse(min(o.ValidationWait, o.ValidationInterval, o.Timeout, o.TTL, o.NodeDumpTimeout) < 0, "a duration cannot be negative")
+	refuse(o.StageLocation != "" && !isInBucket.MatchString(o.StageLocation), "--stage-location %q is not a gs:// URL", o.StageLocation)
+	refuse(o.PublishVersionMarker != "" && !isInBucket.MatchString(o.PublishVersionMarker),
+		"--publish-version-marker %q is not a gs:// URL", o.PublishVersionMarker)
+	refuse(!slices.Contains([]string{"", "linux/amd64", "linux/arm64"}, o.TargetBuildArch),
+		"--target-build-arch %q is neither linux/amd64 nor linux/arm64", o.TargetBuildArch)
+	refuse(o.UpgradeBaseURL != "" && o.UpgradeBinaryPath == "", "--upgrade-kops-base-url needs --upgrade-kops-binary-path")
+	for _, override := range slices.Concat(o.ControlPlaneOverrides, o.NodeOverrides) {
+		refuse(!strings.Contains(override, "="), "the instance group override %q is not FIELD=VALUE", override)
+	}
+	first := o.firstKops()
+	if o.buildsKops() {
+		refuse(first.isDownload(), "--build makes the kops to use, so it takes no --kops-version-marker or --kops-version without --build-kubernetes")
+	} else {
+		errs = append(errs, first.check())
+	}
+	if !isMinorVersion(o.KubernetesVersion) {
+		errs = append(errs, checkRelease("--kubernetes-version", o.KubernetesVersion))
+	}
+	return errors.Join(append(errs,
+		checkRelease("--upgrade-to", o.UpgradeTo), o.nextKops().check(), createArgs(o.CreateArgs).check(o), o.checkAdminAccess(), o.checkEnv(),
+	)...)
 }
 
-func (o Options) check() error {
+var isInBucket = regexp.MustCompile(`^gs://[a-z0-9]`)
+
+func (o Options) checkCloud() error {
 	zones, known := defaultZones[o.CloudProvider]
 	clouds := slices.Sorted(maps.Keys(defaultZones))
-	args := createArgs(o.CreateArgs)
 	switch {
-	case o.Dir == "":
-		return errors.New("the kops provider needs a run directory")
 	case o.CloudProvider == "":
 		return errors.New("the kops provider needs --cloud-provider: " + strings.Join(clouds, ", "))
 	case !known:
 		return fmt.Errorf("unknown --cloud-provider %q%s", o.CloudProvider, text.Suggest(o.CloudProvider, clouds))
-	case len(zones) == 0 && !args.has("zones"):
+	case len(zones) == 0 && !createArgs(o.CreateArgs).has("zones"):
 		return fmt.Errorf("there is no default zone on %s; put --zones in --create-args", o.CloudProvider)
-	case o.BinaryPath != "" && o.VersionMarker != "":
-		return errors.New("give --kops-binary-path or --kops-version-marker, not both")
-	case o.VersionMarker != "" && !isURL(o.VersionMarker):
-		return fmt.Errorf("--kops-version-marker %q is not an http or https URL", o.VersionMarker)
-	case o.ClusterName != "" && len(validation.IsDNS1123Subdomain(o.ClusterName)) > 0:
-		return fmt.Errorf("--cluster-name %q is not a DNS name such as test.k8s.local", o.ClusterName)
-	case o.Nodes < 0:
-		return fmt.Errorf("there cannot be %d nodes", o.Nodes)
-	case o.ValidationCount < 0:
-		return fmt.Errorf("a cluster cannot validate %d times", o.ValidationCount)
-	case o.ValidationWait < 0 || o.ValidationInterval < 0 || o.Timeout < 0 || o.TTL < 0:
-		return errors.New("a duration cannot be negative")
 	}
-	return errors.Join(
-		checkRelease("--kubernetes-version", o.KubernetesVersion), checkRelease("--upgrade-to", o.UpgradeTo),
-		args.check(o), o.checkAdminAccess(), o.checkEnv(),
-	)
+	return nil
 }
 
 func (o Options) checkAdminAccess() error {
@@ -120,61 +179,4 @@ func (o Options) checkAdminAccess() error {
 		}
 	}
 	return nil
-}
-
-func (o Options) checkEnv() error {
-	for _, entry := range o.Env {
-		switch name, _, _ := strings.Cut(entry, "="); name {
-		case "":
-			return errors.New("--env takes NAME=VALUE")
-		case "KUBECONFIG":
-			return errors.New("--env cannot set KUBECONFIG: kops is given a file of its own in the run directory")
-		case "AWS_PROFILE", "AWS_ACCESS_KEY_ID", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE":
-			if o.makesBucket() {
-				return fmt.Errorf("--env %s would reach kops but not the making of its state bucket; export it instead", name)
-			}
-		}
-	}
-	return nil
-}
-
-// variables leaves out a bare NAME, which kops inherits in any case.
-func (o Options) variables() []string {
-	given := slices.DeleteFunc(slices.Clone(o.Env), func(entry string) bool { return !strings.Contains(entry, "=") })
-	return append([]string{"KOPS_RUN_TOO_NEW_VERSION=1"}, given...)
-}
-
-// getenv returns the first of the variables that kops would find set.
-func (o Options) getenv(names ...string) (found string) {
-	for _, name := range names {
-		value := o.Lease.Getenv(name)
-		for _, entry := range o.Env {
-			if given, ok := strings.CutPrefix(entry, name+"="); ok {
-				value = given
-			}
-		}
-		found = cmp.Or(found, value)
-	}
-	return found
-}
-
-func (o Options) makesBucket() bool {
-	return o.CloudProvider == aws && o.getenv(kopscli.StoreVariable) == ""
-}
-
-// name has the run in it, because kops knows a cluster's cloud resources by name alone: two runs of one job would delete each other's.
-func (o Options) name() string {
-	if o.ClusterName != "" {
-		return o.ClusterName
-	}
-	prefix := "e2e"
-	domain := "k8s.local"
-	if pull := o.getenv("PULL_NUMBER"); pull != "" {
-		prefix = "pr" + pull
-	}
-	if o.CloudProvider == aws && createArgs(o.CreateArgs).value("dns") != "none" {
-		domain = cmp.Or(o.getenv("KOPS_DNS_DOMAIN"), domain)
-	}
-	const longest = 24 // IAM role names add to the cluster's, and have 64 characters
-	return kopsowner.Slug(prefix+"-"+o.getenv("JOB_NAME"), longest) + "-" + kopsowner.ShortID(o.Run) + "." + domain
 }

@@ -14,30 +14,85 @@ import (
 
 const defaultTTL = 24 * time.Hour
 
-// writeSpec settles all that can fail for free, and only then touches the state store. It starts no machine.
-func (p *Provider) writeSpec(ctx context.Context, events report.Sink) error {
+// begin is the first step of a run's first phase.
+func (p *Provider) begin() error {
 	if err := p.state.Update(func(s *state) {
 		s.Run = p.options.Run
-		s.Name = cmp.Or(s.Name, p.options.name())
+		s.Kubetest2Defaults = p.options.Kubetest2Defaults
 	}); err != nil {
+		return err
+	}
+	return p.Blockers()
+}
+
+// writeSpec settles all that can fail for free, and only then touches the state store. It starts no machine.
+func (p *Provider) writeSpec(ctx context.Context, events report.Sink) error {
+	if err := p.begin(); err != nil {
 		return err
 	}
 	if err := p.findKops(ctx, events); err != nil {
 		return err
 	}
-	mark := p.newMark()
-	args, err := p.createCommand(ctx, mark)
+	p.warnOfSurprises(events)
+	chosen, err := p.choose(ctx, events)
 	if err != nil {
 		return err
 	}
 	if err := p.resolveUpgrade(ctx); err != nil {
 		return err
 	}
-	if err := p.openStore(ctx, events, mark); err != nil {
+	if err := p.openStore(ctx, events, chosen.zones); err != nil {
+		return err
+	}
+	if err := p.writeEnvFile(); err != nil {
 		return err
 	}
 	if written, err := p.clearName(ctx, events); written || err != nil {
 		return err
+	}
+	chosen.store = p.state.Get().Store
+	chosen.discoveryStore, err = p.openDiscoveryStore(ctx, events, chosen.zones)
+	if err != nil {
+		return err
+	}
+	return p.create(ctx, events, chosen)
+}
+
+// choose leaves the stores for later.
+func (p *Provider) choose(ctx context.Context, events report.Sink) (chosen choices, err error) {
+	o := p.options
+	access, err := p.sshAccess(events)
+	if err != nil {
+		return chosen, err
+	}
+	if err := p.state.Update(func(s *state) {
+		s.Name = cmp.Or(s.Name, o.name())
+		s.SSH = access
+	}); err != nil {
+		return chosen, err
+	}
+	saved := p.state.Get()
+	chosen = choices{name: saved.Name, mark: p.newMark(), publicKey: access.PublicKey, adminAccess: o.AdminAccess}
+	chosen.release, err = resolveRelease(ctx, cmp.Or(saved.BuiltRelease, o.KubernetesVersion))
+	if err != nil {
+		return chosen, fmt.Errorf("--kubernetes-version: %w", err)
+	}
+	if chosen.adminAccess == "" && (o.TemplatePath != "" || !createArgs(o.CreateArgs).has("admin-access")) {
+		chosen.adminAccess, err = publicAddress(ctx)
+		if err != nil {
+			return chosen, fmt.Errorf("finding this machine's public address: %w; give --admin-access", err)
+		}
+	}
+	chosen.zones, err = o.chooseZones(ctx, events)
+	return chosen, err
+}
+
+func (p *Provider) create(ctx context.Context, events report.Sink, chosen choices) (err error) {
+	args := p.options.createCommand(chosen)
+	if p.options.TemplatePath != "" {
+		if args, err = p.renderTemplate(ctx, chosen); err != nil {
+			return err
+		}
 	}
 	if err := p.state.Update(func(s *state) {
 		s.Claimed = true
@@ -45,15 +100,19 @@ func (p *Provider) writeSpec(ctx context.Context, events report.Sink) error {
 	}); err != nil {
 		return err
 	}
+	events.Notef("%s", kopscli.CommandLine(args))
 	// Its output is a long preview of what the next phases do.
 	if _, err := p.kops().Output(ctx, args...); err != nil {
 		return err
 	}
-	events.Notef("wrote the spec of %s to %s", p.state.Get().Name, p.state.Get().Store)
-	cluster, err := p.requireCluster(ctx)
-	if err != nil {
+	cluster, err := p.storedCluster(ctx)
+	if cluster == nil {
+		return cmp.Or(err, fmt.Errorf("kops %s has stored no cluster named %s", strings.Join(args[:2], " "), chosen.name))
+	}
+	if err := p.overrideGroups(ctx, events); err != nil {
 		return err
 	}
+	events.Notef("wrote the spec of %s to %s", chosen.name, chosen.store)
 	return p.state.Update(func(s *state) {
 		s.Created = true
 		s.CreationTimestamp = cluster.CreationTimestamp
@@ -81,40 +140,6 @@ func (p *Provider) checkMark(ctx context.Context) error {
 	return nil
 }
 
-func (p *Provider) openStore(ctx context.Context, events report.Sink, mark kopsowner.Mark) error {
-	bucket := p.state.Get().Bucket
-	given := p.options.getenv(kopscli.StoreVariable)
-	switch {
-	case bucket != nil:
-	case p.state.Get().Claimed:
-		return nil // the cluster may be in the recorded store, whatever the variable says now
-	case given != "":
-		return p.state.Update(func(s *state) { s.Store = given })
-	case !p.options.makesBucket():
-		return fmt.Errorf("set %s: phasegate makes a state bucket only on aws", kopscli.StoreVariable)
-	default:
-		planned, err := kopsowner.PlanBucket(ctx, p.options.Lease, mark)
-		if err != nil {
-			return err
-		}
-		bucket = &planned
-		if err := p.state.Update(func(s *state) {
-			s.Bucket = bucket
-			s.Store = bucket.URL()
-		}); err != nil {
-			return err
-		}
-	}
-	events.Notef("making the state bucket %s in %s", bucket.Name, bucket.Region)
-	if err := p.state.Update(func(s *state) { s.BucketPending = true }); err != nil {
-		return err
-	}
-	if err := bucket.Create(ctx, p.options.Lease, mark); err != nil {
-		return err
-	}
-	return p.state.Update(func(s *state) { s.BucketPending = false })
-}
-
 // clearName reports whether the spec is already written. It removes one that was cut short, and refuses anyone else's.
 func (p *Provider) clearName(ctx context.Context, events report.Sink) (written bool, err error) {
 	saved := p.state.Get()
@@ -127,11 +152,7 @@ func (p *Provider) clearName(ctx context.Context, events report.Sink) (written b
 	case saved.Claimed && p.owns(*cluster):
 		return false, kopsowner.DeleteCluster(ctx, events, p.kops(), saved.Name)
 	}
-	taken := fmt.Errorf("cluster %s already exists in %s", saved.Name, saved.Store)
-	if run := kopsowner.MarkOf(cluster.Spec.CloudLabels).Run; run != "" {
-		return false, fmt.Errorf("%w; if its run is over: phasegate janitor --provider=kops --run-id=%s --yes", taken, run)
-	}
-	return false, fmt.Errorf("%w, and phasegate did not make it; use another --cluster-name", taken)
+	return false, fmt.Errorf("cluster %s already exists in %s%s", saved.Name, saved.Store, howToRemove(*cluster))
 }
 
 // storedCluster is nil if the store has none of our name.
@@ -164,38 +185,4 @@ func (p *Provider) owns(cluster kopscli.Cluster) bool {
 	created := p.state.Get().CreationTimestamp
 	same := created != "" && cmp.Or(cluster.CreationTimestamp, created) == created
 	return mark.IsOf(p.options.Run) || (mark.Run == "" && same)
-}
-
-func (p *Provider) createCommand(ctx context.Context, mark kopsowner.Mark) ([]string, error) {
-	o := p.options
-	access, err := p.sshAccess()
-	if err != nil {
-		return nil, err
-	}
-	if err := p.state.Update(func(s *state) { s.SSH = access }); err != nil {
-		return nil, err
-	}
-	labels, given := o.createArgs().take("cloud-labels")
-	labels = append(labels, mark.Pairs()...)
-	args := []string{
-		"create", "cluster", p.nameFlag(), "--cloud=" + o.CloudProvider, "--ssh-public-key=" + access.PublicKey,
-		"--cloud-labels=" + strings.Join(labels, ","), "--set=cluster.spec.nodePortAccess=0.0.0.0/0",
-	}
-	if o.KubernetesVersion != "" {
-		release, err := resolveRelease(ctx, o.KubernetesVersion)
-		if err != nil {
-			return nil, fmt.Errorf("--kubernetes-version: %w", err)
-		}
-		args = append(args, "--kubernetes-version="+release)
-	}
-	if !given.has("admin-access") {
-		if o.AdminAccess == "" {
-			o.AdminAccess, err = publicAddress(ctx)
-			if err != nil {
-				return nil, fmt.Errorf("finding this machine's public address: %w; give --admin-access", err)
-			}
-		}
-		args = append(args, "--admin-access="+o.AdminAccess)
-	}
-	return append(args, given...), nil
 }

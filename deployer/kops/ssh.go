@@ -2,6 +2,7 @@ package kops
 
 import (
 	"cmp"
+	"context"
 	"crypto/ed25519"
 	"encoding/pem"
 	"errors"
@@ -11,7 +12,9 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/phasegate/phasegate/framework/report"
 	"github.com/phasegate/phasegate/internal/base/files"
+	"github.com/phasegate/phasegate/internal/cloud/kopscli"
 )
 
 // sshAccess is how logs are fetched from machines. The keys are paths, and there may be no private one.
@@ -21,38 +24,87 @@ type sshAccess struct {
 	PublicKey  string `json:"publicKey,omitempty"`
 }
 
-var keyVariablePrefixes = map[string]string{aws: "AWS", gce: "GCE", "digitalocean": "DO"}
+// ownKey is the private half of a pair that the run makes.
+const ownKey = "id_ed25519"
 
-// sshAccess takes both keys from one source, so that they are a pair.
-func (p *Provider) sshAccess() (sshAccess, error) {
+var (
+	keyVariablePrefixes = map[string]string{aws: "AWS", gce: "GCE", digitalOcean: "DO"}
+	// cloudUsers are the same on every image.
+	cloudUsers = map[string]string{azure: "kops", digitalOcean: "root"}
+)
+
+// key is a path, and the flag or variable that named it.
+type key struct{ path, source string }
+
+func (k key) find() (string, error) {
+	if k.path == "" {
+		return "", nil
+	}
+	if _, err := os.Stat(k.path); err != nil {
+		return "", fmt.Errorf("the SSH key of %s: %w", k.source, err)
+	}
+	return filepath.Abs(k.path)
+}
+
+// givenKeys settles each half apart, since Prow's presets name them in different variables. There may be no public one.
+func (o Options) givenKeys() (access sshAccess, err error) {
+	variable := func(name string) key { return key{o.getenv(name), "$" + name} }
+	cloud := keyVariablePrefixes[o.CloudProvider]
+	var private, public key
+	for _, pair := range [][2]key{
+		{{o.SSHPrivateKey, "--ssh-private-key"}, {o.SSHPublicKey, "--ssh-public-key"}},
+		{variable("KUBE_SSH_KEY_PATH"), variable("KUBE_SSH_PUBLIC_KEY_PATH")},
+		{variable(cloud + "_SSH_PRIVATE_KEY_FILE"), variable(cloud + "_SSH_PUBLIC_KEY_FILE")},
+	} {
+		if private.path == "" {
+			private = pair[0]
+		}
+		if public.path == "" {
+			public = pair[1]
+		}
+		// The file beside a private key is surely its other half, which that of a later source may not be.
+		if public.path == "" && private.path != "" && files.Exists(private.path+".pub") {
+			public = key{private.path + ".pub", private.source}
+		}
+	}
+	var publicErr error
+	access.PrivateKey, err = private.find()
+	access.PublicKey, publicErr = public.find()
+	return access, errors.Join(err, publicErr)
+}
+
+func (p *Provider) sshAccess(events report.Sink) (sshAccess, error) {
 	o := p.options
-	cloud := keyVariablePrefixes[p.options.CloudProvider]
-	access := cmp.Or(
-		sshAccess{PrivateKey: o.SSHPrivateKey, PublicKey: o.SSHPublicKey},
-		sshAccess{PrivateKey: o.getenv("KUBE_SSH_KEY_PATH"), PublicKey: o.getenv("KUBE_SSH_PUBLIC_KEY_PATH")},
-		sshAccess{PrivateKey: o.getenv(cloud + "_SSH_PRIVATE_KEY_FILE"), PublicKey: o.getenv(cloud + "_SSH_PUBLIC_KEY_FILE")},
-	)
-	if access == (sshAccess{}) {
-		access.PrivateKey = p.path("id_ed25519")
-		if err := ensureKeyPair(access.PrivateKey); err != nil {
-			return access, err
-		}
+	access, err := o.givenKeys()
+	if err != nil {
+		return access, err
 	}
-	access.User = cmp.Or(o.SSHUser, o.getenv("KUBE_SSH_USER"))
-	access.PublicKey = cmp.Or(access.PublicKey, access.PrivateKey+".pub")
-	for _, key := range []*string{&access.PublicKey, &access.PrivateKey} {
-		if *key == "" {
-			continue
-		}
-		_, err := os.Stat(*key)
-		if err == nil {
-			*key, err = filepath.Abs(*key)
-		}
-		if err != nil {
-			return access, fmt.Errorf("the SSH key: %w", err)
-		}
+	access.User = cmp.Or(o.SSHUser, o.getenv("KUBE_SSH_USER"), cloudUsers[o.CloudProvider])
+	if o.Kubetest2Defaults {
+		access.User = cmp.Or(o.SSHUser, cloudUsers[o.CloudProvider], access.User) // a preset's user is for another cloud
 	}
-	return access, nil
+	if access.PublicKey != "" {
+		return access, nil
+	}
+	if access.PrivateKey != "" {
+		events.Warnf("the SSH key %s has no public half, so a new pair is used", access.PrivateKey)
+	}
+	access.PrivateKey = p.path(ownKey)
+	access.PublicKey = access.PrivateKey + ".pub"
+	return access, ensureKeyPair(access.PrivateKey)
+}
+
+// learnSSHUser asks kops, which knows once there are machines. Without the answer, only logs and a few tests are lost.
+func (p *Provider) learnSSHUser(ctx context.Context, kops kopscli.CLI) error {
+	saved := p.state.Get()
+	if saved.SSH.User != "" {
+		return nil
+	}
+	user, err := kops.SSHUser(ctx, saved.Name)
+	if user == "" {
+		return err
+	}
+	return p.state.Update(func(s *state) { s.SSH.User = user })
 }
 
 func ensureKeyPair(path string) error {

@@ -35,6 +35,23 @@ type state struct {
 	SSH sshAccess `json:"ssh"`
 	// Groups are the cluster's instance groups. It is empty until they have been read from kops.
 	Groups []kopscli.InstanceGroup `json:"groups,omitempty"`
+
+	// Kubetest2Defaults is the option that the run began with.
+	Kubetest2Defaults bool `json:"kubetest2Defaults,omitempty"`
+	// Discovery and Staging are set when the run has such a bucket of its own.
+	Discovery *ownBucket `json:"discovery,omitempty"`
+	Staging   *ownBucket `json:"staging,omitempty"`
+	// BuiltRelease is the URL of the Kubernetes that the run has built.
+	BuiltRelease string `json:"builtRelease,omitempty"`
+	// BinaryPath is the option that was last acted on, so that a change of it shows.
+	BinaryPath string `json:"binaryPath,omitempty"`
+	// KopsVersion is that of the program in use. It may be empty.
+	KopsVersion string `json:"kopsVersion,omitempty"`
+	// Next is the kops to upgrade with, once it has been fetched. NextInUse is set from the start of the upgrade.
+	Next      *installed `json:"next,omitempty"`
+	NextInUse bool       `json:"nextInUse,omitempty"`
+	// SharedKubeconfig is a file of the user's that has the cluster in it too.
+	SharedKubeconfig string `json:"sharedKubeconfig,omitempty"`
 }
 
 // path is in the folder that Down removes.
@@ -42,7 +59,15 @@ func (p *Provider) path(elements ...string) string {
 	return filepath.Join(p.options.Dir, "kops-cluster", filepath.Join(elements...))
 }
 
-func (p *Provider) program() string { return p.path("bin", "kops") }
+// program is the kops in use.
+func (p *Provider) program() string {
+	if p.state.Get().NextInUse {
+		return p.nextProgram()
+	}
+	return p.path("bin", "kops")
+}
+
+func (p *Provider) nextProgram() string { return p.path("next", "kops") }
 
 // CheckDir implements phase.DirChecker.
 func (p *Provider) CheckDir() error {
@@ -50,7 +75,7 @@ func (p *Provider) CheckDir() error {
 		return nil
 	}
 	if files.Exists(p.program()) { // the state has been lost, or has yet to be saved
-		return files.HoldsOnly(p.path(), "bin", "id_ed25519*", "kubeconfig*", ".*.*")
+		return files.HoldsOnly(p.path(), "bin", "next", ownKey+"*", "kubeconfig*", valuesFile, manifestFile, markerFile, ".*.*")
 	}
 	if err := files.Vacant(p.Kubeconfig(), p.Kubeconfig()+".lock"); err != nil {
 		return err

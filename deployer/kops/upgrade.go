@@ -16,37 +16,64 @@ import (
 	"github.com/phasegate/phasegate/framework/phase"
 	"github.com/phasegate/phasegate/framework/report"
 	"github.com/phasegate/phasegate/internal/base/text"
-	"github.com/phasegate/phasegate/internal/cloud/kopscli"
 )
 
 // rollTimeout is long because machines are replaced one at a time, and kops has a limit of its own for each.
 const rollTimeout = 3 * time.Hour
 
+func (o Options) upgrades() bool { return o.UpgradeTo != "" || o.nextKops().isGiven() }
+
+// upgradeFlags lets the second kops be the older, as a job's is when it tests a release branch against a later build.
+func (o Options) upgradeFlags(flags ...string) []string {
+	if o.nextKops().isGiven() {
+		return append(flags, "--allow-kops-downgrade")
+	}
+	return flags
+}
+
 // upgradePhases are the steps of kops reconcile. Workers are updated only after the
-// control plane has rolled, because kops holds them at its kubelets' version.
+// control plane has rolled, because no kubelet may be newer than an apiserver.
 func (p *Provider) upgradePhases() []phase.Phase {
 	updating := func(args ...string) func(context.Context, report.Sink) error {
-		return func(ctx context.Context, events report.Sink) error { return p.update(ctx, events, args...) }
+		return func(ctx context.Context, events report.Sink) error {
+			return p.update(ctx, events, p.options.upgradeFlags(args...)...)
+		}
 	}
-	rolling := func(args ...string) func(context.Context, report.Sink) error {
-		return func(ctx context.Context, events report.Sink) error { return p.roll(ctx, events, args...) }
+	rolling := func(part scope) func(context.Context, report.Sink) error {
+		return func(ctx context.Context, events report.Sink) error { return p.roll(ctx, events, p.rolesOf(part)...) }
 	}
+	last := p.upgraded(wholeCluster, p.options.settled())
+	if p.options.nextKops().isGiven() {
+		last.Checks = append(last.Checks, p.earlierKubeconfigWorks())
+	}
+	once := streak{passes: 1}
 	return []phase.Phase{
 		{Name: upgradePhase, Timeout: bootTimeout, Action: p.startUpgrade, Gate: gateOf(extensions, p.validation(controlPlane))},
-		{
-			Name: "roll-control-plane", Timeout: rollTimeout, Action: rolling(kopscli.ControlPlaneRoles),
-			Gate: gateOf(extensions, p.validation(controlPlane), p.kubeletsAreUpgraded(controlPlane)),
-		},
-		{Name: "upgrade-nodes", Timeout: bootTimeout, Action: updating(), Gate: gateOf(p.validation(controlPlane))},
-		{
-			Name: "roll-nodes", Timeout: rollTimeout, Action: rolling(),
-			Gate: gateOf(extensions, p.validation(wholeCluster), p.kubeletsAreUpgraded(wholeCluster)),
-		},
-		{
-			Name: prunePhase, Timeout: bootTimeout, Action: updating("--prune"),
-			Gate: gateOf(extensions, p.validations(wholeCluster, p.options.settled()), p.kubeletsAreUpgraded(wholeCluster)),
-		},
+		{Name: "roll-control-plane", Timeout: rollTimeout, Action: rolling(controlPlane), Gate: p.upgraded(controlPlane, once)},
+		{Name: "upgrade-nodes", Timeout: bootTimeout, Action: updating(ignoreSkew), Gate: gateOf(p.validation(controlPlane))},
+		{Name: "roll-nodes", Timeout: rollTimeout, Action: rolling(wholeCluster), Gate: p.upgraded(wholeCluster, once)},
+		{Name: prunePhase, Timeout: bootTimeout, Action: updating(ignoreSkew, "--prune"), Gate: last},
 	}
+}
+
+// rolesOf returns the flags that limit a command to a part of the cluster.
+func (p *Provider) rolesOf(part scope) []string {
+	if part == wholeCluster {
+		return nil
+	}
+	return []string{p.controlPlaneRoles()}
+}
+
+// upgraded needs more than validation, which a cluster that was never rolled passes too.
+func (p *Provider) upgraded(part scope, passes streak) gate.Gate {
+	wanted := gateOf(extensions, p.validations(part, passes))
+	if p.options.UpgradeTo != "" {
+		wanted.Checks = append(wanted.Checks, p.kubeletsAreUpgraded(part))
+	}
+	if p.options.nextKops().isGiven() {
+		wanted.Checks = append(wanted.Checks, p.machinesAreRolled(part))
+	}
+	return wanted
 }
 
 // UpgradeStart names the phase with which an upgrade begins. What should live through the upgrade must come before it.
@@ -63,6 +90,15 @@ var extensions = gate.Check{Name: "invariants", Observe: func(context.Context, *
 
 // resolveUpgrade comes before there is a cluster to waste on a bad marker.
 func (p *Provider) resolveUpgrade(ctx context.Context) error {
+	if next := p.options.nextKops(); next.isGiven() && p.state.Get().Next == nil {
+		found, err := p.install(ctx, next, p.options.UpgradeBaseURL, p.nextProgram())
+		if err != nil {
+			return err
+		}
+		if err := p.state.Update(func(s *state) { s.Next = &found }); err != nil {
+			return err
+		}
+	}
 	if p.options.UpgradeTo == "" || p.state.Get().UpgradeTo != "" {
 		return nil
 	}
@@ -73,15 +109,27 @@ func (p *Provider) resolveUpgrade(ctx context.Context) error {
 	return p.state.Update(func(s *state) { s.UpgradeTo = release })
 }
 
+func setVersionCommand(name, release string) []string {
+	return []string{"edit", "cluster", "--name=" + name, "--set=cluster.spec.kubernetesVersion=" + release}
+}
+
+func rollCommand(name string, more ...string) []string {
+	return append([]string{"rolling-update", "cluster", "--name=" + name, "--yes"}, more...)
+}
+
 func (p *Provider) startUpgrade(ctx context.Context, events report.Sink) error {
 	if err := p.resolveUpgrade(ctx); err != nil {
 		return err
 	}
-	setVersion := "--set=cluster.spec.kubernetesVersion=" + p.state.Get().UpgradeTo
-	if err := p.kops().Run(ctx, events, "edit", "cluster", p.nameFlag(), setVersion); err != nil {
+	if err := p.switchToNextKops(events); err != nil {
 		return err
 	}
-	return p.update(ctx, events, kopscli.ControlPlaneRoles)
+	if saved := p.state.Get(); saved.UpgradeTo != "" {
+		if err := p.kops().Run(ctx, events, setVersionCommand(saved.Name, saved.UpgradeTo)...); err != nil {
+			return err
+		}
+	}
+	return p.update(ctx, events, p.options.upgradeFlags(p.controlPlaneRoles())...)
 }
 
 // roll reports lapses but does not fail on them, since replacing a lone control plane always is one. The gate after it must hold.
@@ -98,7 +146,7 @@ func (p *Provider) roll(ctx context.Context, events report.Sink, more ...string)
 		return err
 	}
 	lapses, err := gateOf(extensions).Guard(ctx, cluster, func(ctx context.Context) error {
-		return p.kops().Run(ctx, events, append([]string{"rolling-update", "cluster", p.nameFlag(), "--yes"}, more...)...)
+		return p.kops().Run(ctx, events, rollCommand(p.state.Get().Name, more...)...)
 	})
 	for _, lapse := range lapses {
 		events.Lapsed(lapse)
@@ -106,7 +154,11 @@ func (p *Provider) roll(ctx context.Context, events report.Sink, more ...string)
 	return err
 }
 
-// kubeletsAreUpgraded is needed because a cluster that was never rolled validates too.
+// servesAPI goes by the role, since only some versions of kops label a node with its group.
+func servesAPI(node *corev1.Node) bool {
+	return labels.Set(node.Labels).Has("node-role.kubernetes.io/control-plane") || labels.Set(node.Labels).Has("node-role.kubernetes.io/api-server")
+}
+
 func (p *Provider) kubeletsAreUpgraded(expected scope) gate.Check {
 	check := gate.Check{Name: "kubelet-versions", Expected: "every kubelet to have the new version"}
 	if expected != wholeCluster {
@@ -118,12 +170,8 @@ func (p *Provider) kubeletsAreUpgraded(expected scope) gate.Check {
 		if err != nil {
 			return gate.Unable(err)
 		}
-		saved := p.state.Get()
-		return judgeKubelets(saved.UpgradeTo, slices.DeleteFunc(nodes, func(node *corev1.Node) bool {
-			return expected != wholeCluster && !slices.ContainsFunc(saved.Groups, func(group kopscli.InstanceGroup) bool {
-				return group.Spec.Role.ServesAPI() && group.Name == node.Labels["kops.k8s.io/instancegroup"]
-			})
-		}))
+		nodes = slices.DeleteFunc(nodes, func(node *corev1.Node) bool { return expected != wholeCluster && !servesAPI(node) })
+		return judgeKubelets(p.state.Get().UpgradeTo, nodes)
 	}
 	return check
 }

@@ -12,7 +12,10 @@ import (
 	"github.com/phasegate/phasegate/internal/testing/testkit"
 )
 
-const roles = " --instance-group-roles=control-plane,apiserver"
+const (
+	roles = " --instance-group-roles=control-plane,apiserver"
+	skew  = " --ignore-kubelet-version-skew"
+)
 
 func TestARollingUpdateFailsUngatedAndPassesGated(t *testing.T) {
 	shell, cloud := setUp(t)
@@ -51,7 +54,7 @@ func TestARollingUpdateFailsUngatedAndPassesGated(t *testing.T) {
 	const update, roll = "update cluster --name=" + name + " --yes --create-kube-config=false", "rolling-update cluster --name=" + name + " --yes"
 	want := []string{
 		"edit cluster --name=" + name + " --set=cluster.spec.kubernetesVersion=" + cloud.URL() + "/markers/v1.34.2/v1.34.2",
-		update + roles, roll + roles, update, roll, roll, update + " --prune",
+		update + roles, roll + roles, update + skew, roll, roll, update + skew + " --prune",
 	}
 	if got := changes()[earlier:]; !slices.Equal(got, want) {
 		t.Errorf("the steps were\n%s", strings.Join(got, "\n"))

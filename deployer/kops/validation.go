@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
-	"github.com/phasegate/phasegate/framework/checks"
 	"github.com/phasegate/phasegate/framework/gate"
 	"github.com/phasegate/phasegate/internal/base/text"
 	"github.com/phasegate/phasegate/internal/cloud/kopscli"
@@ -24,6 +24,8 @@ const (
 	controlPlaneWithoutCNI scope = iota
 	// controlPlane has no workers, and so no place for pods such as CoreDNS.
 	controlPlane
+	// machines has every node ready, but pods that may still be starting.
+	machines
 	wholeCluster
 )
 
@@ -34,10 +36,12 @@ func (s scope) counts(failure kopscli.Failure) bool {
 		return true
 	case failure.Type == "Pod":
 		return false
+	case s == machines:
+		return true
 	case s == controlPlaneWithoutCNI && failure.Type == "Node" && strings.HasSuffix(failure.Message, "is not ready"):
 		return false
 	}
-	return failure.Group == nil || failure.Group.Spec.Role == "" || failure.Group.Spec.Role.ServesAPI()
+	return failure.Group == nil || failure.Group.Spec.Role == "" || failure.Group.Spec.Role.IsControlPlane()
 }
 
 func (s scope) judge(result kopscli.Validation) gate.Observation {
@@ -122,22 +126,67 @@ func (p *Provider) validation(expected scope) gate.Check {
 
 func (p *Provider) validations(expected scope, wanted streak) gate.Check {
 	check := gate.Check{Name: "kops-validate", Expected: "kops to validate the cluster"}
-	if expected != wholeCluster {
+	if expected == machines {
+		check.Name = "kops-validate/nodes"
+		check.Expected = "kops to find every instance group full of ready nodes"
+	} else if expected != wholeCluster {
 		check.Name = "kops-validate/control-plane"
 		check.Expected = "kops to validate the control plane's instance groups"
 	}
 	check.Observe = func(ctx context.Context, view *gate.View) gate.Observation {
-		type tallyKey struct{}
-		soFar := kube.Local((*kube.View)(view), tallyKey{}, func(context.Context) *tally { return &tally{wanted: wanted, began: time.Now()} })
-		(*kube.View)(view).Doing("kops validate cluster")
-		kube.Pause(ctx, time.Until(soFar.next))
-		result, err := p.kops().Validate(ctx, p.state.Get().Name)
-		if err != nil {
-			return soFar.add(gate.Unable(withoutLogLines(err)))
-		}
-		return soFar.add(expected.judge(result))
+		return paced(ctx, view, "kops validate cluster", wanted, func() gate.Observation { return p.validateOnce(ctx, expected) })
 	}
 	return check
+}
+
+// paced runs a kops command when its turn has come, and returns the verdict on this gate's runs of it.
+func paced(ctx context.Context, view *gate.View, command string, wanted streak, look func() gate.Observation) gate.Observation {
+	type tallyKey struct{ command string }
+	soFar := kube.Local((*kube.View)(view), tallyKey{command}, func(context.Context) *tally { return &tally{wanted: wanted, began: time.Now()} })
+	(*kube.View)(view).Doing(command)
+	kube.Pause(ctx, time.Until(soFar.next))
+	return soFar.add(look())
+}
+
+func (p *Provider) validateOnce(ctx context.Context, expected scope) gate.Observation {
+	saved := p.state.Get()
+	kops := p.kops()
+	var flags []string
+	forgiven := 0
+	if p.options.MaxUnreadyNodes > 0 && expected >= machines && kops.Since(firstWithMaxUnready) {
+		forgiven = p.options.MaxUnreadyNodes
+		flags = append(flags, "--max-unready-nodes="+strconv.Itoa(forgiven))
+	}
+	result, err := kops.Validate(ctx, saved.Name, flags...)
+	if err != nil {
+		return gate.Unable(withoutLogLines(err))
+	}
+	seen := expected.judge(result)
+	if seen.State != gate.Holds {
+		return seen
+	}
+	// kops compares a group with the size that the cloud is aiming at, which is not always that of the spec.
+	if ready, least := countNodes(result, saved.Groups); expected == machines && ready < least-forgiven {
+		return gate.NotYet("%d/%d nodes are ready", ready, least)
+	}
+	if forgiven > 0 {
+		seen.Reason += fmt.Sprintf(", forgiving up to %d unready", forgiven)
+	}
+	return seen
+}
+
+func countNodes(result kopscli.Validation, groups []kopscli.InstanceGroup) (ready, least int) {
+	for _, node := range result.Nodes {
+		if node.Status == "True" {
+			ready++
+		}
+	}
+	for _, group := range groups {
+		if group.Spec.Role == "Node" || group.Spec.Role.ServesAPI() {
+			least += group.LeastNodes()
+		}
+	}
+	return ready, least
 }
 
 // withoutLogLines keeps a reason the same while the cluster is: log lines have times in them.
@@ -148,22 +197,4 @@ func withoutLogLines(err error) error {
 		}
 	}
 	return err
-}
-
-// groupsAreFull holds when each instance group has its least number of ready nodes.
-func (p *Provider) groupsAreFull() gate.Check {
-	return gate.Check{Name: "instance groups", Observe: func(context.Context, *gate.View) gate.Observation {
-		members := []gate.Check{checks.Nodes(1)}
-		for _, group := range p.state.Get().Groups {
-			if least := group.LeastNodes(); least > 0 {
-				options := checks.Options{NodeGroups: []string{group.Name}, Nodes: least, AgentsMayFollow: true}
-				full, err := checks.Targets([]string{"nodes"}, options)
-				if err != nil {
-					return gate.Failed("%v", err)
-				}
-				members = append(members, full...)
-			}
-		}
-		return gate.Members(members...)
-	}}
 }

@@ -39,6 +39,7 @@ type setUp func(t *testing.T, shell *testkit.Shell) world
 
 var registered = map[string]setUp{}
 
+// register takes a provider's name, with @VERSION after it for each further version of the program behind it.
 func register(provider string, s setUp) { registered[provider] = s }
 
 // subject is a provider under test.
@@ -59,7 +60,8 @@ func onEachProvider(t *testing.T, test func(*testing.T, subject)) {
 
 func newSubject(t *testing.T, provider string) subject {
 	shell := testkit.NewShell(t)
-	s := subject{world: registered[provider](t, shell), Shell: shell, provider: provider}
+	name, _, _ := strings.Cut(provider, "@")
+	s := subject{world: registered[provider](t, shell), Shell: shell, provider: name}
 	t.Cleanup(func() { s.Start("phasegate", "down", "--run-dir=run").Wait() })
 	return s
 }

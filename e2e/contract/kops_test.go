@@ -10,8 +10,19 @@ import (
 )
 
 func init() {
-	register("kops", func(t *testing.T, shell *testkit.Shell) world {
+	register("kops", withKops("1.35.0"))
+	for _, version := range []string{"1.31.0", "1.36.0"} {
+		register("kops@"+version, func(t *testing.T, shell *testkit.Shell) world {
+			testkit.Long(t)
+			return withKops(version)(t, shell)
+		})
+	}
+}
+
+func withKops(version string) setUp {
+	return func(t *testing.T, shell *testkit.Shell) world {
 		cloud := fakekops.In(t, shell)
+		cloud.SetVersion(version)
 		failing := func(f fakekops.Fault, reason string) fault {
 			return fault{inject: func() func() { return cloud.Inject(f) }, reason: reason}
 		}
@@ -26,5 +37,5 @@ func init() {
 			logs: []string{"kops.log", "cluster.yaml", "instancegroups.yaml", "toolbox-dump.yaml", "control-plane-*/kube-apiserver.log"},
 			left: func() []string { return slices.Collect(strings.Lines(cloud.Resources())) },
 		}
-	})
+	}
 }

@@ -9,10 +9,12 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/phasegate/phasegate/internal/base/process"
 	"github.com/phasegate/phasegate/internal/local/assets"
+	"github.com/phasegate/phasegate/internal/testing/fakedocker"
 	"github.com/phasegate/phasegate/internal/testing/fakekops"
 )
 
@@ -35,15 +37,24 @@ func run(argv []string) error {
 	if err != nil {
 		return err
 	}
-	cloud, err := fakekops.Start(filepath.Join(filepath.Dir(self), "relay"), programs)
+	relay := filepath.Join(filepath.Dir(self), "relay")
+	cloud, err := fakekops.Start(relay, programs)
 	if err != nil {
 		return err
 	}
-	err = runPassingSignals(argv, cloud.Environ([]string{"PATH=" + os.Getenv("PATH") + string(os.PathListSeparator) + programs}))
+	engine, err := fakedocker.Start(relay, programs)
+	if err != nil {
+		return errors.Join(err, cloud.Close())
+	}
+	env := cloud.Environ([]string{"PATH=" + os.Getenv("PATH") + string(os.PathListSeparator) + programs})
+	err = runPassingSignals(argv, append(env, engine.Environ(env)...))
+	if left := append(engine.Containers(), engine.BuiltImages()...); len(left) > 0 {
+		fmt.Fprintf(os.Stderr, "fake-kops: the command left these in the container engine:\n%s\n", strings.Join(left, "\n"))
+	}
 	if left := cloud.Resources(); left != "" {
 		fmt.Fprintf(os.Stderr, "fake-kops: the command left these in the cloud:\n%s\n", left)
 	}
-	return errors.Join(err, cloud.Close())
+	return errors.Join(err, engine.Close(), cloud.Close())
 }
 
 // runPassingSignals outlasts an interrupted command, whose teardown needs the cloud.

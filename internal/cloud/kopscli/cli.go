@@ -28,6 +28,8 @@ const StoreVariable = "KOPS_STATE_STORE"
 type CLI struct {
 	// Program is the path of kops. It is required.
 	Program string
+	// Version is the program's, as CheckVersion returned it. It may be empty.
+	Version string
 	// Store is the URL of the state store. Empty means none, whatever our environment says.
 	Store string
 	// Kubeconfig must be set, or kops would edit the user's own.
@@ -38,6 +40,21 @@ type CLI struct {
 	Lease *boskos.Grant
 	// Log, if set, is a file that gets each command and what it said.
 	Log string
+}
+
+// Since reports whether the program is known to be of that release or later. A pre-release counts as its release.
+func (c CLI) Since(release string) bool {
+	parsed, err := version.ParseGeneric(c.Version)
+	return err == nil && parsed.AtLeast(version.MustParseGeneric(release))
+}
+
+// Environ is Env, with what else whoever runs this kops needs.
+func (c CLI) Environ() []string {
+	// Prow's Azure preset sets it, and these versions refuse to open a store while it is set.
+	if strings.HasPrefix(c.Store, "azureblob://") && c.Since("1.35.2") {
+		return append(slices.Clone(c.Env), "AZURE_STORAGE_ACCOUNT=")
+	}
+	return slices.Clone(c.Env)
 }
 
 // Error is a command that failed.
@@ -81,12 +98,13 @@ func (c CLI) ask(ctx context.Context, args ...string) (output []byte, err error)
 
 // Run passes the command's output on as progress.
 func (c CLI) Run(ctx context.Context, events report.Sink, args ...string) error {
-	events.Notef("%s", commandLine(args))
+	events.Notef("%s", CommandLine(args))
 	progress := events.Writer(report.Stderr)
 	return c.run(ctx, args, progress, progress)
 }
 
-func commandLine(args []string) string {
+// CommandLine is a kops command as one would type it.
+func CommandLine(args []string) string {
 	return shellescape.QuoteCommand(append([]string{"kops"}, args...))
 }
 
@@ -98,7 +116,7 @@ func (c CLI) run(ctx context.Context, args []string, stdout, stderr io.Writer) e
 	if c.Log != "" {
 		if file, err := files.Append(c.Log); err == nil {
 			defer file.Close()
-			_, _ = fmt.Fprintf(file, "\n%s $ %s\n", time.Now().UTC().Format(time.RFC3339), commandLine(args))
+			_, _ = fmt.Fprintf(file, "\n%s $ %s\n", time.Now().UTC().Format(time.RFC3339), CommandLine(args))
 			stdout, stderr = io.MultiWriter(stdout, file), io.MultiWriter(stderr, file)
 		}
 	}
@@ -106,12 +124,12 @@ func (c CLI) run(ctx context.Context, args []string, stdout, stderr io.Writer) e
 	// An inherited cluster name would narrow a listing.
 	aim := []string{"KUBECONFIG=" + c.Kubeconfig, StoreVariable + "=" + c.Store, "KOPS_CLUSTER_NAME="}
 	err := process.Run(ctx, process.Spec{
-		Argv: append([]string{c.Program}, args...), Env: slices.Concat(c.Lease.Environ(), c.Env, aim), Unset: c.Lease.Unset(),
+		Argv: append([]string{c.Program}, args...), Env: slices.Concat(c.Lease.Environ(), c.Environ(), aim), Unset: c.Lease.Unset(),
 		Grace: grace, Stdout: stdout, Stderr: io.MultiWriter(&tail, stderr),
 	})
 	if err != nil {
 		words := slices.DeleteFunc(slices.Clone(args[:min(2, len(args))]), func(arg string) bool { return strings.HasPrefix(arg, "-") })
-		return &Error{Command: commandLine(words), Stderr: tail.String(), Err: err}
+		return &Error{Command: CommandLine(words), Stderr: tail.String(), Err: err}
 	}
 	return nil
 }

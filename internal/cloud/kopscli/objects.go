@@ -49,8 +49,23 @@ func (g InstanceGroup) LeastNodes() int {
 // Role is what a machine is for. Each kops command spells it in its own way.
 type Role string
 
-// ControlPlaneRoles is the flag that limits a command to the roles for which ServesAPI is true.
-const ControlPlaneRoles = "--instance-group-roles=control-plane,apiserver"
+// ControlPlaneRoles returns the flag that limits a command to the groups for which IsControlPlane is true.
+// It names a newer role only if a group has it, since an older kops would refuse the name.
+func ControlPlaneRoles(groups []InstanceGroup) string {
+	roles := []string{"control-plane", "apiserver"}
+	for _, role := range splitRoles {
+		if slices.ContainsFunc(groups, func(group InstanceGroup) bool { return group.Spec.Role.isOneOf(role) }) {
+			roles = append(roles, role)
+		}
+	}
+	return "--instance-group-roles=" + strings.Join(roles, ",")
+}
+
+// splitRoles are the parts of the control plane that kops 1.37 can give machines of their own.
+var splitRoles = []string{"etcd", "scheduler", "kubecontrollermanager"}
+
+// IsControlPlane is true of every role that the API or its controllers need.
+func (r Role) IsControlPlane() bool { return r.ServesAPI() || r.isOneOf(splitRoles...) }
 
 func (r Role) isOneOf(spellings ...string) bool {
 	return slices.Contains(spellings, strings.ToLower(string(r)))
@@ -93,7 +108,7 @@ func get[T any](ctx context.Context, c CLI, args []string) ([]T, error) {
 	}
 	var objects []T
 	if err := json.Unmarshal(output, &objects); err != nil {
-		return nil, fmt.Errorf("the output of %s: %w", commandLine(args), err)
+		return nil, fmt.Errorf("the output of %s: %w", CommandLine(args), err)
 	}
 	return objects, nil
 }
@@ -103,6 +118,8 @@ type Validation struct {
 	Failures []Failure `json:"failures"`
 	Nodes    []struct {
 		Role Role `json:"role"`
+		// Status is True for a node that is ready.
+		Status string `json:"status"`
 	} `json:"nodes"`
 }
 
@@ -116,8 +133,8 @@ type Failure struct {
 }
 
 // Validate looks once. An unhealthy cluster is a result; an error means that there was none.
-func (c CLI) Validate(ctx context.Context, name string) (Validation, error) {
-	output, err := c.Output(ctx, "validate", "cluster", "--name="+name, "--output=json")
+func (c CLI) Validate(ctx context.Context, name string, more ...string) (Validation, error) {
+	output, err := c.Output(ctx, append([]string{"validate", "cluster", "--name=" + name, "--output=json"}, more...)...)
 	var result Validation
 	unreadable := json.Unmarshal(output, &result)
 	switch {
@@ -127,4 +144,33 @@ func (c CLI) Validate(ctx context.Context, name string) (Validation, error) {
 		return Validation{}, err
 	}
 	return Validation{}, fmt.Errorf("kops validate cluster printed no result: %w", unreadable)
+}
+
+// SSHUser returns the user that kops gave the SSH key to, on the control plane if it differs. Not every cloud and version says.
+func (c CLI) SSHUser(ctx context.Context, name string) (user string, err error) {
+	output, err := c.ask(ctx, "toolbox", "dump", "--k8s-resources=false", "--output=json", "--name="+name)
+	if err != nil {
+		return "", err
+	}
+	var dump struct {
+		Instances []struct {
+			Roles   []Role `json:"roles"`
+			SSHUser string `json:"sshUser"`
+		} `json:"instances"`
+	}
+	if err := json.Unmarshal(output, &dump); err != nil {
+		return "", fmt.Errorf("the output of kops toolbox dump: %w", err)
+	}
+	for _, instance := range dump.Instances {
+		if instance.SSHUser != "" && (user == "" || slices.ContainsFunc(instance.Roles, Role.ServesAPI)) {
+			user = instance.SSHUser
+		}
+	}
+	return user, nil
+}
+
+// IsRolled reports whether a rolling update would replace no machine. kops exits 0 either way.
+func (c CLI) IsRolled(ctx context.Context, name string, more ...string) (bool, error) {
+	output, err := c.ask(ctx, append([]string{"rolling-update", "cluster", "--name=" + name}, more...)...)
+	return err == nil && bytes.Contains(output, []byte("No rolling-update required.")), err
 }

@@ -1,144 +1,184 @@
 package kopsowner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
+	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"github.com/aws/aws-sdk-go-v2/service/s3/types"
-	"github.com/aws/smithy-go"
-
-	"github.com/phasegate/phasegate/internal/cloud/awsconfig"
 	"github.com/phasegate/phasegate/internal/cloud/boskos"
+	"github.com/phasegate/phasegate/internal/cloud/gcloud"
 	"github.com/phasegate/phasegate/internal/kube"
+)
+
+// Purpose is what a bucket is for.
+type Purpose string
+
+// Anyone may read the objects of a Discovery or a Staging bucket.
+const (
+	State     Purpose = "state"
+	Discovery Purpose = "discovery"
+	Staging   Purpose = "staging"
 )
 
 const bucketPrefix = "phasegate-kops-"
 
 // A bucket's name has its run and expiry, since a kill can come between making it and tagging it.
-var bucketName = regexp.MustCompile(`^` + bucketPrefix + `[0-9a-f]{10}-([0-9]{10,})$`)
+var bucketName = regexp.MustCompile(`^` + bucketPrefix + `[0-9a-f]{10}-([0-9]{10,})(?:-(discovery|staging))?$`)
 
-// firstRegion is the one in which S3 refuses to be told a bucket's location.
-const firstRegion = "us-east-1"
-
-// createLimit is how long S3 may take to make a bucket.
+// createLimit is how long a cloud may take to make a bucket.
 const createLimit = 20 * time.Second
 
-// requestLimit ends one attempt at a request, all of which are small. A test shortens it.
-var requestLimit = createLimit
-
-// Bucket is an S3 bucket that one run has as its state store.
+// Bucket is one that a run makes for itself.
 type Bucket struct {
 	Name   string `json:"name"`
 	Region string `json:"region"`
+	// Project is set for a bucket in Cloud Storage. Any other is in S3.
+	Project string `json:"project,omitempty"`
 }
 
-// client is made for each use, since leased credentials arrive late. Here and below, the lease may be nil.
-func client(ctx context.Context, lease *boskos.Grant, region string) (*s3.Client, error) {
-	loaded, err := awsconfig.Load(ctx, lease, awsconfig.WithRequestLimit(requestLimit))
-	if err != nil {
-		return nil, err
+// service is S3 or Cloud Storage.
+type service interface {
+	list(ctx context.Context, prefix string) ([]Bucket, error)
+	// create takes a bucket that is ours already for a success.
+	create(ctx context.Context, name string) error
+	setLabels(ctx context.Context, name string, labels map[string]string) error
+	labels(ctx context.Context, name string) (map[string]string, error)
+	makePublic(ctx context.Context, name string) error
+	exists(ctx context.Context, name string) (bool, error)
+	// remove takes the objects too.
+	remove(ctx context.Context, name string) error
+}
+
+// service is made for each use, since leased credentials arrive late. Here and below, the lease may be nil.
+func (b Bucket) service(lease *boskos.Grant) service {
+	if b.Project != "" {
+		return cloudStorage{project: b.Project, region: b.Region}
 	}
-	loaded.Region = cmp.Or(region, loaded.Region, firstRegion)
-	return s3.NewFromConfig(loaded), nil
+	return simpleStorage{lease: lease, region: b.Region}
 }
 
-func hasCode(err error, code string) bool {
-	failed, ok := errors.AsType[smithy.APIError](err)
-	return ok && failed.ErrorCode() == code
+// refusal is an answer which shows that a request has changed nothing.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+// WasRefused is true of an error of Create if the cloud has said that it will not make the bucket.
+func WasRefused(err error) bool {
+	_, refused := errors.AsType[refusal](err)
+	return refused
 }
 
 // BucketName is that of the bucket that bears the mark.
-func BucketName(mark Mark) string {
-	return fmt.Sprintf("%s%s-%d", bucketPrefix, ShortID(mark.Run), mark.Expires.Unix())
+func BucketName(mark Mark, purpose Purpose) string {
+	name := fmt.Sprintf("%s%s-%d", bucketPrefix, ShortID(mark.Run), mark.Expires.Unix())
+	if purpose != State {
+		name += "-" + string(purpose)
+	}
+	return name
 }
 
-// PlanBucket names a run's bucket, so that it can be recorded before it exists.
-// It asks AWS first, so that missing credentials fail a run while it has nothing to remove.
-func PlanBucket(ctx context.Context, lease *boskos.Grant, mark Mark) (Bucket, error) {
-	if earlier, err := Buckets(ctx, lease, mark.Run); err != nil {
-		return Bucket{}, err
-	} else if len(earlier) > 0 {
-		return Bucket{}, fmt.Errorf("an earlier run named %s has left the bucket %s; take that run down, or use another --run-id",
-			mark.Run, earlier[0].Name)
-	}
-	api, err := client(ctx, lease, "")
-	if err != nil {
-		return Bucket{}, err
-	}
-	return Bucket{Name: BucketName(mark), Region: api.Options().Region}, nil
+// IsStoreOf reports whether a state store is a bucket that the run has made.
+func IsStoreOf(store, run string) bool {
+	_, name, _ := strings.Cut(store, "://")
+	return bucketName.MatchString(name) && strings.HasPrefix(name, bucketPrefix+ShortID(run))
 }
 
-// Buckets lists one run's, or with no run all of ours in the account.
-func Buckets(ctx context.Context, lease *boskos.Grant, run string) ([]Bucket, error) {
-	api, err := client(ctx, lease, "")
-	if err != nil {
-		return nil, err
+// Purpose is read from the name.
+func (b Bucket) Purpose() Purpose {
+	if parts := bucketName.FindStringSubmatch(b.Name); parts != nil && parts[2] != "" {
+		return Purpose(parts[2])
 	}
+	return State
+}
+
+// String names the bucket in messages.
+func (b Bucket) String() string { return fmt.Sprintf("the %s bucket %s", b.Purpose(), b.Name) }
+
+// URL is the bucket as kops takes it.
+func (b Bucket) URL() string {
+	if b.Project != "" {
+		return gcloud.Scheme + b.Name
+	}
+	return "s3://" + b.Name
+}
+
+// Buckets lists one run's, or with no run all of ours, in a GCP project or with none in the AWS account.
+func Buckets(ctx context.Context, lease *boskos.Grant, project, run string) (found []Bucket, err error) {
 	prefix := bucketPrefix
 	if run != "" {
 		prefix += ShortID(run)
 	}
-	var found []Bucket
-	for pages := s3.NewListBucketsPaginator(api, &s3.ListBucketsInput{Prefix: &prefix}); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("looking for state buckets: %w", err)
-		}
-		for _, bucket := range page.Buckets {
-			// Not every S3 implementation applies the prefix.
-			if name := aws.ToString(bucket.Name); bucketName.MatchString(name) && name[:len(prefix)] == prefix {
-				found = append(found, Bucket{Name: name, Region: aws.ToString(bucket.BucketRegion)})
-			}
+	listed, err := Bucket{Project: project}.service(lease).list(ctx, prefix)
+	if err != nil {
+		return nil, fmt.Errorf("looking for buckets: %w", err)
+	}
+	for _, bucket := range listed {
+		// Not every service applies the prefix.
+		if bucketName.MatchString(bucket.Name) && strings.HasPrefix(bucket.Name, prefix) {
+			found = append(found, bucket)
 		}
 	}
 	return found, nil
 }
 
-// URL is the bucket as a state store.
-func (b Bucket) URL() string { return "s3://" + b.Name }
+// CheckNoneIsLeft fails if an earlier run of the name still has a state bucket.
+// It also shows missing credentials while a run has nothing to remove.
+func CheckNoneIsLeft(ctx context.Context, lease *boskos.Grant, project, run string) error {
+	earlier, err := Buckets(ctx, lease, project, run)
+	for _, bucket := range earlier {
+		if bucket.Purpose() == State {
+			return fmt.Errorf("an earlier run named %s has left the bucket %s; take that run down, or use another --run-id", run, bucket.Name)
+		}
+	}
+	return err
+}
 
 // Create can be repeated.
-func (b Bucket) Create(ctx context.Context, lease *boskos.Grant, mark Mark) error {
-	api, err := client(ctx, lease, b.Region)
-	if err != nil {
-		return err
-	}
-	input := &s3.CreateBucketInput{Bucket: &b.Name}
-	if b.Region != firstRegion {
-		input.CreateBucketConfiguration = &types.CreateBucketConfiguration{LocationConstraint: types.BucketLocationConstraint(b.Region)}
-	}
-	// S3 goes on with a request that has been cancelled, and a teardown would overtake it.
+func (b Bucket) Create(ctx context.Context, lease *boskos.Grant) error {
+	// A cloud goes on with a request that has been cancelled, and a teardown would overtake it.
 	sending, cancel := context.WithTimeout(context.WithoutCancel(ctx), createLimit)
 	defer cancel()
-	if _, err := api.CreateBucket(sending, input); err != nil && !hasCode(err, "BucketAlreadyOwnedByYou") {
-		return fmt.Errorf("creating the state bucket %s: %w", b.Name, err)
-	}
-	tagging := &types.Tagging{}
-	for key, value := range mark.labels() {
-		tagging.TagSet = append(tagging.TagSet, types.Tag{Key: &key, Value: &value})
-	}
-	if _, err := api.PutBucketTagging(ctx, &s3.PutBucketTaggingInput{Bucket: &b.Name, Tagging: tagging}); err != nil {
-		return fmt.Errorf("tagging the state bucket %s: %w", b.Name, err)
+	if err := b.service(lease).create(sending, b.Name); err != nil {
+		return fmt.Errorf("creating %s: %w", b, err)
 	}
 	return nil
 }
 
+// SetUp marks a bucket that has been created, and opens it to readers if its purpose needs that.
+func (b Bucket) SetUp(ctx context.Context, lease *boskos.Grant, mark Mark) error {
+	if err := b.service(lease).setLabels(ctx, b.Name, mark.labels()); err != nil {
+		return fmt.Errorf("tagging %s: %w", b, err)
+	}
+	if b.Purpose() == State {
+		return nil
+	}
+	if err := b.service(lease).makePublic(ctx, b.Name); err != nil {
+		return fmt.Errorf("making %s public: %w", b, err)
+	}
+	return nil
+}
+
+// outlastLag repeats a request for as long as its failure may only mean that an earlier change has yet to spread.
+func outlastLag(ctx context.Context, limit time.Duration, mayBeLag func(error) bool, request func() error) error {
+	const pause = 500 * time.Millisecond
+	for deadline := time.Now().Add(limit); ; {
+		if err := request(); err == nil || !mayBeLag(err) || time.Now().After(deadline) || !kube.Pause(ctx, pause) {
+			return err
+		}
+	}
+}
+
 // Exists is false once the bucket has been removed, or if it was never made.
 func (b Bucket) Exists(ctx context.Context, lease *boskos.Grant) (bool, error) {
-	api, err := client(ctx, lease, b.Region)
-	if err == nil {
-		_, err = api.HeadBucket(ctx, &s3.HeadBucketInput{Bucket: &b.Name})
+	exists, err := b.service(lease).exists(ctx, b.Name)
+	if err != nil {
+		return false, fmt.Errorf("%s: %w", b, err)
 	}
-	if err != nil && !hasCode(err, "NotFound") {
-		return false, fmt.Errorf("the state bucket %s: %w", b.Name, err)
-	}
-	return err == nil, nil
+	return exists, nil
 }
 
 // Appears is Exists for a bucket that was asked for with no word of success, and may be on its way.
@@ -150,51 +190,21 @@ func (b Bucket) Appears(ctx context.Context, lease *boskos.Grant) (bool, error) 
 	}
 }
 
-// mark takes a bucket with no tags for a run of its own.
+// mark takes a bucket with no labels for a run of its own.
 func (b Bucket) mark(ctx context.Context, lease *boskos.Grant) (Mark, error) {
-	api, err := client(ctx, lease, b.Region)
-	if err != nil {
-		return Mark{}, err
-	}
 	labels := map[string]string{runKey: b.Name, ownerKey: "unknown", expiresKey: bucketName.FindStringSubmatch(b.Name)[1]}
-	tagging, err := api.GetBucketTagging(ctx, &s3.GetBucketTaggingInput{Bucket: &b.Name})
-	if hasCode(err, "NoSuchTagSet") {
-		return MarkOf(labels), nil
-	} else if err != nil {
-		return Mark{}, fmt.Errorf("the state bucket %s: %w", b.Name, err)
+	own, err := b.service(lease).labels(ctx, b.Name)
+	if err != nil {
+		return Mark{}, fmt.Errorf("%s: %w", b, err)
 	}
-	for _, tag := range tagging.TagSet {
-		labels[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
-	}
+	maps.Copy(labels, own)
 	return MarkOf(labels), nil
 }
 
 // Delete removes the bucket with all that is in it, and so must come after its clusters have gone.
 func (b Bucket) Delete(ctx context.Context, lease *boskos.Grant) error {
-	api, err := client(ctx, lease, b.Region)
-	if err != nil {
-		return err
-	}
-	if err = b.empty(ctx, api); err == nil {
-		_, err = api.DeleteBucket(ctx, &s3.DeleteBucketInput{Bucket: &b.Name})
-	}
-	if err != nil && !hasCode(err, "NoSuchBucket") {
-		return fmt.Errorf("the state bucket %s is left: %w", b.Name, err)
-	}
-	return nil
-}
-
-func (b Bucket) empty(ctx context.Context, api *s3.Client) error {
-	for pages := s3.NewListObjectsV2Paginator(api, &s3.ListObjectsV2Input{Bucket: &b.Name}); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return err
-		}
-		for _, object := range page.Contents {
-			if _, err := api.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.Name, Key: object.Key}); err != nil {
-				return err
-			}
-		}
+	if err := b.service(lease).remove(ctx, b.Name); err != nil {
+		return fmt.Errorf("%s is left: %w", b, err)
 	}
 	return nil
 }

@@ -30,7 +30,7 @@ func TestASilentS3ConnectionIsDroppedForAnother(t *testing.T) {
 	}
 	defer func(usual time.Duration) { requestLimit = usual }(requestLimit)
 	requestLimit = 2 * time.Second
-	_, err := Buckets(testkit.Context(t), nil, "")
+	_, err := Buckets(testkit.Context(t), nil, "", "")
 	testkit.Must(t, err)
 	if requests.Load() < 2 {
 		t.Error("the silent request passed")

@@ -1,4 +1,4 @@
-// Package kopsowner marks the kops clusters and state buckets that a run makes, finds them again, and removes them.
+// Package kopsowner marks the kops clusters and buckets that a run makes, finds them again, and removes them.
 package kopsowner
 
 import (
@@ -30,8 +30,10 @@ func (m Mark) labels() map[string]string {
 }
 
 // Pairs are the labels as KEY=VALUE, in order.
-func (m Mark) Pairs() (pairs []string) {
-	for key, value := range m.labels() {
+func (m Mark) Pairs() []string { return pairsOf(m.labels()) }
+
+func pairsOf(labels map[string]string) (pairs []string) {
+	for key, value := range labels {
 		pairs = append(pairs, key+"="+value)
 	}
 	slices.Sort(pairs)

@@ -9,9 +9,22 @@ import (
 	"github.com/phasegate/phasegate/internal/cloud/kopscli"
 )
 
+// DeleteCommand is the arguments of one attempt at deleting a cluster.
+func DeleteCommand(name string) []string {
+	return []string{"delete", "cluster", "--name=" + name, "--yes", "--wait=10m"}
+}
+
 // DeleteCluster returns once the cluster's cloud resources are gone. If they are not, its spec stays for another try.
 func DeleteCluster(ctx context.Context, events report.Sink, kops kopscli.CLI, name string) error {
-	err := kops.Run(ctx, events, "delete", "cluster", "--name="+name, "--yes", "--wait=60m")
+	// kops lists the resources once, so only another call can remove one that a controller has made since.
+	const calls = 6
+	var err error
+	for range calls {
+		err = kops.Run(ctx, events, DeleteCommand(name)...)
+		if !says(err, "wait time exceeded") && !says(err, "not making progress") {
+			break
+		}
+	}
 	if err == nil {
 		return nil
 	}
@@ -43,7 +56,29 @@ func (b Bucket) DeleteWithClusters(ctx context.Context, events report.Sink, kops
 		err = fmt.Errorf("it holds the clusters %q, which this run did not make", others)
 	}
 	if err != nil {
-		return fmt.Errorf("the state bucket %s is kept: %w", b.Name, err)
+		return fmt.Errorf("%s is kept: %w", b, err)
 	}
 	return b.Delete(ctx, kops.Lease)
+}
+
+// DeleteRun deletes the run's clusters in the CLI's store, if it has one, and the run's buckets with theirs.
+// The other buckets stay while a cluster does, since kops needs its discovery store to delete it.
+func DeleteRun(ctx context.Context, events report.Sink, kops kopscli.CLI, run string, buckets []Bucket) (err error) {
+	if kops.Store != "" {
+		_, err = DeleteClusters(ctx, events, kops, run)
+	}
+	for _, bucket := range buckets {
+		if bucket.Purpose() == State {
+			err = errors.Join(err, bucket.DeleteWithClusters(ctx, events, kops, run))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	for _, bucket := range buckets {
+		if bucket.Purpose() != State {
+			err = errors.Join(err, bucket.Delete(ctx, kops.Lease))
+		}
+	}
+	return err
 }

@@ -64,12 +64,13 @@ func (e *Engine) run(ctx context.Context, flags *pflag.FlagSet, args []string) (
 	name := flags.String("name", "", "")
 	labels := flags.StringArray("label", nil, "")
 	published := flags.StringArray("publish", nil, "")
-	for ignored := range strings.FieldsSeq("hostname security-opt tmpfs volume net restart cgroupns sysctl userns device user entrypoint") {
+	for ignored := range strings.FieldsSeq("hostname security-opt tmpfs volume net restart cgroupns sysctl userns device user entrypoint platform") {
 		flags.StringArray(ignored, nil, "")
 	}
-	for _, ignored := range []string{"privileged", "detach", "tty", "init"} {
+	for _, ignored := range []string{"privileged", "tty", "init"} {
 		flags.Bool(ignored, false, "")
 	}
+	flags.BoolP("detach", "d", false, "")
 	flags.StringArrayP("env", "e", nil, "")
 	flags.SetInterspersed(false)
 	if err := flags.Parse(args); err != nil {
@@ -91,9 +92,13 @@ func (e *Engine) run(ctx context.Context, flags *pflag.FlagSet, args []string) (
 	c.files = map[string]string{
 		"/kind/version":                    image[strings.LastIndex(image, ":")+1:],
 		"/kind/manifests/default-cni.yaml": defaultCNI, "/kind/manifests/default-storage.yaml": defaultStorage,
+		"/etc/containerd/config.toml": `sandbox_image = "example.test/pause:1"`,
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if built := e.images[c.Config.Image].release; built != "" {
+		c.files["/kind/version"] = built
+	}
 	if e.containers[c.name] != nil {
 		return "", fmt.Errorf("the container name %q is already in use", c.name)
 	}

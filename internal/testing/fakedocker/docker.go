@@ -6,14 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"text/template"
 
 	"github.com/spf13/pflag"
 
-	"github.com/phasegate/phasegate/internal/base/files"
 	"github.com/phasegate/phasegate/internal/testing/fakeprogram"
 )
 
@@ -43,6 +41,8 @@ func (e *Engine) docker(ctx context.Context, call fakeprogram.Call) (string, err
 	}
 	filter := flags.String("filter", "", "")
 	kind := flags.String("type", "", "")
+	platform := flags.String("platform", "", "")
+	flags.StringArray("change", nil, "")
 	output := flags.StringP("output", "o", "", "")
 	for _, name := range []string{"all", "quiet", "volumes"} {
 		flags.BoolP(name, name[:1], false, "")
@@ -60,13 +60,19 @@ func (e *Engine) docker(ctx context.Context, call fakeprogram.Call) (string, err
 		return "", errors.Join(e.removeContainers(first), errors.New("device or resource busy"))
 	case verb == "rm":
 		return "", e.removeContainers(flags.Args())
-	case verb == "pull" && !strings.HasPrefix(name, "kindest/node:"):
+	case verb == "pull" && !strings.HasPrefix(strings.TrimPrefix(name, "docker.io/"), "kindest/"):
 		return "", fmt.Errorf("pull access denied for %s", name)
 	case verb == "pull":
 		e.AddImage(name)
 		return "", nil
 	case verb == "save" || *kind == "image":
-		return "", e.save(name, *output)
+		return "", e.save(name, *output, *platform)
+	case verb == "commit":
+		return "", e.commit(ctx, name, flags.Arg(1))
+	case verb == "rmi":
+		return "", e.removeImage(name)
+	case verb == "cp":
+		return "", e.copyIn(name, flags.Arg(1))
 	}
 	return e.describe(verb, flags.Arg(0), format)
 }
@@ -119,18 +125,6 @@ func (e *Engine) list(label string) (lines string) {
 		}
 	}
 	return lines
-}
-
-// save writes an archive that is only the image's name. With no path, it is inspect.
-func (e *Engine) save(image, path string) error {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if !e.images[image] {
-		return fmt.Errorf("no such image: %s", image)
-	} else if path == "" {
-		return nil
-	}
-	return os.WriteFile(path, []byte(image), files.Private)
 }
 
 func (e *Engine) describe(verb, name, format string) (string, error) {

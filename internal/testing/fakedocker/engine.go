@@ -12,6 +12,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/phasegate/phasegate/internal/testing/fakebuild"
 	"github.com/phasegate/phasegate/internal/testing/fakeprogram"
 	"github.com/phasegate/phasegate/internal/testing/testkit"
 )
@@ -32,6 +33,8 @@ const (
 	ApplyFails       Fault = "apply-fails"
 	// JoinFails fails a worker's join once it has registered its node.
 	JoinFails Fault = "join-fails"
+	// SlowCommit holds the last step of a node image's build.
+	SlowCommit Fault = "slow-commit"
 	// NeverReady keeps nodes from becoming ready.
 	NeverReady Fault = "never-ready"
 	// LastReplicaDies kills the last apiserver as soon as it has joined. The load balancer passes it by.
@@ -47,27 +50,38 @@ type Engine struct {
 	mu         sync.Mutex
 	containers map[string]*container
 	clusters   map[string]*cluster
-	images     map[string]bool
+	images     map[string]image
 	hasNetwork bool
 }
 
-// In gives a shell a docker that lasts as long as the test, and a home folder of its own.
+// Start needs the relay program and the folder of the Kubernetes programs.
+func Start(relay, programs string) (_ *Engine, err error) {
+	e := &Engine{programs: programs, containers: map[string]*container{}, clusters: map[string]*cluster{}, images: map[string]image{}}
+	e.program, err = fakeprogram.Serve("docker", relay, e.answer)
+	return e, err
+}
+
+// Close removes every container.
+func (e *Engine) Close() error {
+	e.program.Stop()
+	return errors.Join(e.removeContainers(e.Containers()), os.RemoveAll(e.program.Dir))
+}
+
+// Environ puts docker at the head of the PATH in env.
+func (e *Engine) Environ(env []string) []string {
+	return []string{e.program.PathVariable(env), "KIND_EXPERIMENTAL_PROVIDER=docker"}
+}
+
+// In gives a shell a docker and a make that last as long as the test, and a home folder of its own.
 func In(t testing.TB, shell *testkit.Shell) *Engine {
 	t.Helper()
-	e := &Engine{
-		programs:   testkit.Programs(t),
-		containers: map[string]*container{},
-		clusters:   map[string]*cluster{},
-		images:     map[string]bool{},
-	}
-	var err error
-	e.program, err = fakeprogram.Serve("docker", testkit.Build(t, fakeprogram.Relay), e.answer)
+	e, err := Start(testkit.Build(t, fakeprogram.Relay), testkit.Programs(t))
 	testkit.Must(t, err)
-	t.Cleanup(func() {
-		e.program.Stop()
-		testkit.Must(t, errors.Join(e.removeContainers(e.Containers()), os.RemoveAll(e.program.Dir)))
-	})
-	shell.Env = append(shell.Env, e.program.PathVariable(shell.Env), "HOME="+shell.Dir, "KIND_EXPERIMENTAL_PROVIDER=docker")
+	t.Cleanup(func() { testkit.Must(t, e.Close()) })
+	gopath, err := fakebuild.Install(e.program.Dir)
+	testkit.Must(t, err)
+	shell.Env = append(shell.Env, e.Environ(shell.Env)...)
+	shell.Env = append(shell.Env, "HOME="+shell.Dir, "GOPATH="+gopath)
 	return e
 }
 
@@ -80,13 +94,6 @@ func (e *Engine) Containers() []string {
 
 // Calls are the command lines so far, one a line.
 func (e *Engine) Calls() string { return strings.Join(e.program.Calls(), "\n") }
-
-// AddImage is docker build.
-func (e *Engine) AddImage(name string) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.images[name] = true
-}
 
 func (e *Engine) answer(ctx context.Context, call fakeprogram.Call) fakeprogram.Result {
 	output, err := e.docker(ctx, call)

@@ -36,6 +36,11 @@ func (e *Engine) exec(ctx context.Context, flags *pflag.FlagSet, args []string, 
 	switch {
 	case is("mkdir "), is("sh -c chmod "):
 		return "", nil
+	case is("chmod "), is("chown "), is("bash -c "), is("pkill containerd"), is("kubeadm config images list"),
+		is("ctr --namespace=k8s.io content fetch"), is("ctr --namespace=k8s.io images tag"), is("ctr --namespace=k8s.io images list"):
+		return "", nil // steps of a node image's build
+	case is("ctr ") && bytes.HasSuffix(stdin, []byte(incomplete)):
+		return "", errors.New("ctr: content digest sha256:0123456789abcdef: not found")
 	case is("cat "):
 		return c.read(argv[1])
 	case is("cp /dev/stdin "):

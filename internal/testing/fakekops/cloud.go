@@ -1,9 +1,10 @@
-// Package fakekops is a kops program, and the bit of AWS around it, for tests. Its
+// Package fakekops is a kops program, and the bits of AWS, GCP and Prow around it, for tests. Its
 // clusters are real local control planes. It follows kops's source: streams, exit
 // codes, JSON shapes and the order in which a cluster comes up. It was not compared with a running kops.
 package fakekops
 
 import (
+	_ "embed"
 	"errors"
 	"maps"
 	"net/http/httptest"
@@ -14,6 +15,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/phasegate/phasegate/internal/base/files"
+	"github.com/phasegate/phasegate/internal/testing/fakeboskos"
+	"github.com/phasegate/phasegate/internal/testing/fakebuild"
+	"github.com/phasegate/phasegate/internal/testing/fakegcloud"
 	"github.com/phasegate/phasegate/internal/testing/fakeprogram"
 )
 
@@ -30,9 +35,21 @@ const (
 	InstanceQuota Fault = "instance-quota"
 	// DeleteTimesOut fails a deletion when the workers have gone.
 	DeleteTimesOut Fault = "delete-times-out"
+	// LateBalancer has a controller make a load balancer just after the first deletion has listed what to delete.
+	LateBalancer Fault = "late-balancer"
+	// BucketLags hides a new S3 bucket from the first calls, and refuses its first policy.
+	BucketLags Fault = "bucket-lags"
+	// FewRights denies all of EC2, and all of S3 but for what kops itself does.
+	FewRights Fault = "few-rights"
+	// NoPublicBuckets is an AWS account that blocks every public policy.
+	NoPublicBuckets Fault = "no-public-buckets"
+	// OneWorkerLost keeps the first machine of each worker group from joining.
+	OneWorkerLost Fault = "one-worker-lost"
+	// SlowMachine holds a dump of the machines' logs before it has printed anything.
+	SlowMachine Fault = "slow-machine"
 	// SilentValidate makes validate print nothing and exit 0.
 	SilentValidate Fault = "silent-validate"
-	// RollSkipsWorkers makes rolling-update find no stale worker.
+	// RollSkipsWorkers makes a rolling update replace no worker.
 	RollSkipsWorkers Fault = "roll-skips-workers"
 	// CrashLoop gives every other validation a critical pod that is not ready.
 	CrashLoop Fault = "crash-loop"
@@ -57,7 +74,11 @@ const DefaultVersion = "1.34.1"
 // Cloud is the program and all that is behind it.
 type Cloud struct {
 	fakeprogram.Faults[Fault]
+	Boskos   fakeboskos.Server
+	Storage  fakegcloud.Storage
 	program  *fakeprogram.Server
+	gcloud   *fakeprogram.Server
+	gopath   string
 	web      *httptest.Server
 	programs string
 	s3       s3
@@ -69,6 +90,9 @@ type Cloud struct {
 }
 
 type location struct{ store, name string }
+
+//go:embed tester.sh
+var tester []byte
 
 // Start needs the relay program and the folder of the Kubernetes programs.
 func Start(relay, programs string) (_ *Cloud, err error) {
@@ -83,30 +107,42 @@ func Start(relay, programs string) (_ *Cloud, err error) {
 	if err != nil {
 		return nil, err
 	}
+	c.gcloud, err = fakeprogram.Serve("gcloud", relay, c.Storage.Answer)
+	if err != nil {
+		c.program.Stop()
+		return nil, errors.Join(err, os.RemoveAll(c.program.Dir))
+	}
 	c.web = httptest.NewServer(c.routes())
+	c.gopath, err = fakebuild.Install(c.program.Dir)
+	if err = errors.Join(err, files.Write(filepath.Join(c.gcloud.Dir, "kubetest2-tester-kops"), tester, files.Program)); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
 	return c, nil
 }
 
 // Close stops every cluster.
 func (c *Cloud) Close() (err error) {
 	c.program.Stop()
+	c.gcloud.Stop()
 	c.web.Close()
 	for _, cluster := range c.all() {
 		err = errors.Join(err, cluster.destroy())
 	}
-	return errors.Join(err, os.RemoveAll(c.program.Dir))
+	return errors.Join(err, os.RemoveAll(c.program.Dir), os.RemoveAll(c.gcloud.Dir))
 }
 
 // Program is the path of kops.
 func (c *Cloud) Program() string { return filepath.Join(c.program.Dir, "kops") }
 
-// URL serves S3, and the markers /markers/kops.txt and /markers/VERSION/stable.txt.
+// URL serves S3, a marker of kops at /markers/kops.txt and /markers/VERSION/kops.txt, and one of Kubernetes at /markers/VERSION/stable.txt.
 func (c *Cloud) URL() string { return c.web.URL }
 
-// Environ puts kops at the head of the PATH in env, and keeps every request on this machine.
+// Environ puts kops, gcloud, make and kubetest2-tester-kops at the head of the PATH in env, and keeps every request on this machine.
 func (c *Cloud) Environ(env []string) []string {
 	return []string{
-		c.program.PathVariable(env),
+		c.program.PathVariable([]string{c.gcloud.PathVariable(env)}), "GOPATH=" + c.gopath, "FAKE_KOPS_URL=" + c.URL(),
+		"BOSKOS_HOST=" + c.web.Listener.Addr().String() + "/boskos", "PHASEGATE_GCS_URL=" + c.URL() + "/gcs",
+		"PHASEGATE_KOPS_RELEASES_URL=" + c.URL() + "/releases", "AWS_ENDPOINT_URL_EC2=" + c.URL(),
 		"KOPS_STATE_STORE=", "KOPS_DNS_DOMAIN=", "PHASEGATE_PUBLIC_ADDRESS_URL=" + c.URL() + "/markers/address",
 		"PHASEGATE_KOPS_VALIDATION_INTERVAL=1ms",
 		"AWS_ENDPOINT_URL=" + c.URL(), "AWS_ENDPOINT_URL_S3=" + c.URL(), "AWS_EC2_METADATA_DISABLED=true", "AWS_REGION=us-east-2",
@@ -133,9 +169,9 @@ func (c *Cloud) all() map[location]*cluster {
 	return maps.Clone(c.clusters)
 }
 
-// Resources lists all that exists, one a line, as "bucket NAME", "spec NAME", "iam NAME", "vpc NAME" and "machine NAME".
+// Resources lists all that exists, one a line, as "lease NAME of OWNER", "bucket NAME", "spec NAME", "iam NAME", "vpc NAME" and "machine NAME".
 func (c *Cloud) Resources() string {
-	lines := c.s3.describe()
+	lines := slices.Concat(c.s3.describe(), c.Storage.Buckets(), c.Boskos.Leases())
 	for _, cluster := range c.all() {
 		lines = append(lines, cluster.describe()...)
 	}

@@ -2,6 +2,7 @@ package fakekops
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -24,7 +25,22 @@ var (
 	controlPlane = role{"control-plane", "ControlPlane", "Master"}
 	worker       = role{"node", "Node", "Node"}
 	bastionRole  = role{"bastion", "Bastion", "Bastion"}
+	// These run a part of the control plane on machines of their own.
+	apiServer         = role{"apiserver", "APIServer", "APIServer"}
+	etcd              = role{"etcd", "Etcd", "Etcd"}
+	scheduler         = role{"scheduler", "Scheduler", "Scheduler"}
+	controllerManager = role{"kubecontrollermanager", "KubeControllerManager", "KubeControllerManager"}
 )
+
+// roles are in the order in which they are rolled.
+var roles = []role{bastionRole, etcd, controlPlane, apiServer, scheduler, controllerManager, worker}
+
+func storedRole(name string) role {
+	if i := slices.IndexFunc(roles, func(r role) bool { return r.stored == name }); i >= 0 {
+		return roles[i]
+	}
+	return worker
+}
 
 type group struct {
 	name string
@@ -32,11 +48,13 @@ type group struct {
 	size int
 	// launches is the kubelet version of its new machines. It is empty until the group exists in the cloud.
 	launches string
+	// nodeup is the version of the kops that last updated it.
+	nodeup string
 }
 
 type machine struct {
-	name, version string
-	group         group
+	name, version, nodeup string
+	group                 group
 }
 
 // status is all of a cluster that changes.
@@ -54,14 +72,17 @@ type status struct {
 type cluster struct {
 	cloud               *Cloud
 	name, cloudProvider string
+	image, discovery    string
 	hasCNI              bool
-	created             time.Time
+	// listsGroupLabel is set when the groups have their own label in spec.nodeLabels.
+	listsGroupLabel bool
+	created         time.Time
 
 	life     context.Context //nolint:containedctx // machines start long after the command that made them
 	end      context.CancelFunc
 	starting sync.WaitGroup
 
-	validations atomic.Int64
+	validations, deletions atomic.Int64
 
 	mu sync.Mutex
 	status
@@ -109,18 +130,25 @@ func (c *cluster) destroy() error {
 	return nil
 }
 
-func kubeletVersion(release string) string { return "v" + strings.TrimPrefix(path.Base(release), "v") }
+func kubeletVersion(release string) string {
+	name := strings.TrimPrefix(path.Base(release), "v")
+	if strings.Count(name, ".") == 1 {
+		name += ".0"
+	}
+	return "v" + name
+}
 
 // launch makes a machine, which starts in its own time.
 func (c *cluster) launch(g group) {
-	m := machine{version: g.launches, group: g}
+	m := machine{version: g.launches, nodeup: g.nodeup, group: g}
 	c.change(func(s *status) {
 		for i := 1; m.name == "" || slices.ContainsFunc(s.machines, func(other machine) bool { return other.name == m.name }); i++ {
 			m.name = fmt.Sprintf("%s-%s-%d", g.name, strings.NewReplacer(".", "-", "+", "-").Replace(g.launches), i)
 		}
 		s.machines = append(s.machines, m)
 	})
-	if g.role != bastionRole {
+	lost := g.role == worker && strings.HasSuffix(m.name, "-1") && c.cloud.Has(OneWorkerLost)
+	if g.role != bastionRole && !lost {
 		c.starting.Go(func() { _ = c.start(c.life, m) }) // a machine that fails shows in validation
 	}
 }
@@ -128,6 +156,19 @@ func (c *cluster) launch(g group) {
 var staticPods = []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"}
 
 const groupLabel = "kops.k8s.io/instancegroup"
+
+// labelsNodes reports whether a node gets its group's name as a label.
+func (c *cluster) labelsNodes(kops *version.Version) bool {
+	switch c.cloudProvider {
+	case "azure":
+		return true
+	case "gce":
+		return kops.AtLeast(version.MustParseGeneric("1.35.2"))
+	case "digitalocean":
+		return false
+	}
+	return c.listsGroupLabel
+}
 
 func (c *cluster) start(ctx context.Context, m machine) error {
 	backing := c.snapshot().backing
@@ -141,9 +182,15 @@ func (c *cluster) start(ctx context.Context, m machine) error {
 		Name:         m.name,
 		Version:      m.version,
 		ControlPlane: isControlPlane,
-		Labels:       map[string]string{groupLabel: m.group.name},
+		Labels:       map[string]string{},
 	}
-	steps = append(steps, outlast(NoJoin), func() error { return backing.Join(ctx, node) })
+	if c.labelsNodes(version.MustParseGeneric(m.nodeup)) {
+		node.Labels[groupLabel] = m.group.name
+	}
+	if m.group.role == apiServer {
+		node.Labels["node-role.kubernetes.io/api-server"] = ""
+	}
+	steps = append(steps, c.findEtcd, outlast(NoJoin), func() error { return backing.Join(ctx, node) })
 	if isControlPlane {
 		steps = append(steps, func() error { return backing.InstallCoreDNS(ctx) })
 		for _, app := range staticPods {
@@ -167,6 +214,14 @@ func (c *cluster) start(ctx context.Context, m machine) error {
 		if err := fakecluster.Persist(ctx, step); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// findEtcd fails while etcd has a group of its own that has not been started.
+func (c *cluster) findEtcd() error {
+	if slices.ContainsFunc(c.snapshot().groups, func(g group) bool { return g.role == etcd && g.launches == "" }) {
+		return errors.New("etcd does not answer")
 	}
 	return nil
 }

@@ -32,6 +32,10 @@ type command struct {
 var commands = map[string]func(*command) func(context.Context) error{
 	"version":                (*command).printVersion,
 	"create cluster":         (*command).create,
+	"create":                 (*command).createFromFile,
+	"edit instancegroup":     (*command).editGroup,
+	"toolbox template":       (*command).template,
+	"reconcile cluster":      (*command).reconcile,
 	"edit cluster":           (*command).edit,
 	"get clusters":           (*command).getClusters,
 	"get instancegroups":     (*command).getGroups,
@@ -47,17 +51,25 @@ var commands = map[string]func(*command) func(context.Context) error{
 	},
 }
 
+var aliases = map[string]string{
+	"get cluster": "get clusters", "get ig": "get instancegroups", "get instancegroup": "get instancegroups",
+	"edit ig": "edit instancegroup", "export kubecfg": "export kubeconfig",
+}
+
+// versionVariable makes one program a kops of another version than the cloud's.
+const versionVariable = "FAKE_KOPS_VERSION"
+
 func (c *Cloud) answer(ctx context.Context, call fakeprogram.Call) fakeprogram.Result {
+	run := &command{Cloud: c, Call: call, flags: pflag.NewFlagSet("kops", pflag.ContinueOnError)}
+	var err error
 	c.mu.Lock()
-	run := &command{
-		Cloud:   c,
-		Call:    call,
-		flags:   pflag.NewFlagSet("kops", pflag.ContinueOnError),
-		version: version.MustParseSemantic(c.version),
-	}
+	run.version, err = version.ParseSemantic(cmp.Or(call.Getenv(versionVariable), c.version))
 	c.mu.Unlock()
+	if err == nil {
+		err = run.run(ctx)
+	}
 	code := 0
-	if err := run.run(ctx); err != nil {
+	if err != nil {
 		code = 1
 		fmt.Fprintf(&run.stderr, "Error: %v\n", err)
 	}
@@ -66,10 +78,11 @@ func (c *Cloud) answer(ctx context.Context, call fakeprogram.Call) fakeprogram.R
 
 func (c *command) run(ctx context.Context) error {
 	words := min(2, len(c.Args))
-	if words > 0 && c.Args[0] == "version" {
+	if words == 2 && strings.HasPrefix(c.Args[1], "-") {
 		words = 1
 	}
 	verb := strings.Join(c.Args[:words], " ")
+	verb = cmp.Or(aliases[verb], verb)
 	if commands[verb] == nil {
 		return fmt.Errorf("unknown command %q for \"kops\"", verb)
 	}
@@ -80,14 +93,16 @@ func (c *command) run(ctx context.Context) error {
 	if err := c.flags.Parse(c.Args[words:]); err != nil {
 		return err
 	}
-	if c.flags.NArg() > 0 && c.at.name != "" {
-		return errors.New("cannot specify cluster via --name and positional argument")
+	if c.flags.NArg() > 0 && verb != "edit instancegroup" {
+		if c.at.name != "" {
+			return errors.New("cannot mix --name for cluster with positional arguments")
+		}
+		c.at.name = c.flags.Arg(0)
 	}
-	c.at.name = cmp.Or(c.at.name, c.flags.Arg(0))
 	if config, err := clientcmd.LoadFromFile(c.kubeconfigPath()); err == nil && verb != "get clusters" && verb != "delete cluster" {
 		c.at.name = cmp.Or(c.at.name, config.CurrentContext)
 	}
-	if verb == "version" || strings.HasPrefix(verb, "fake") {
+	if verb == "version" || verb == "toolbox template" || strings.HasPrefix(verb, "fake") {
 		return act(ctx)
 	}
 	if c.at.store == "" {
@@ -95,10 +110,20 @@ func (c *command) run(ctx context.Context) error {
 		return errors.New("State Store: Required value: Please set the --state flag or export KOPS_STATE_STORE")
 	} else if c.at.name == "" && verb != "get clusters" {
 		return errors.New("--name is required")
-	} else if err := c.s3.use(c.at.store, func(map[string]bool) {}); err != nil {
+	} else if err := c.openStore(); err != nil {
 		return err
 	}
 	return act(ctx)
+}
+
+func (c *command) openStore() error {
+	switch {
+	case strings.HasPrefix(c.at.store, "azureblob://") && c.Getenv("AZURE_STORAGE_ACCOUNT") != "" && c.since("1.35.2"):
+		return errors.New("unset AZURE_STORAGE_ACCOUNT; the storage account belongs in the URL")
+	case strings.HasPrefix(c.at.store, "gs://") && !c.Storage.Exists(c.at.store):
+		return errors.New("error reading state store: storage: bucket doesn't exist")
+	}
+	return c.s3.use(c.at.store, func(map[string]bool) {})
 }
 
 func (c *command) printVersion() func(context.Context) error {
@@ -119,7 +144,7 @@ func (c *command) warn(format string, args ...any) {
 }
 
 func (c *command) since(release string) bool {
-	return c.version.AtLeast(version.MustParseGeneric(release))
+	return version.MustParseGeneric(c.version.String()).AtLeast(version.MustParseGeneric(release))
 }
 
 // accept defines flags that change nothing here.

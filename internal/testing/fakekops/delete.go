@@ -3,6 +3,7 @@ package fakekops
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"k8s.io/client-go/tools/clientcmd"
 )
@@ -15,8 +16,11 @@ func (c *command) delete() func(context.Context) error {
 		if !*yes {
 			c.say("Must specify --yes to delete cluster")
 			return nil
-		} else if c.Has(DeleteTimesOut) {
+		} else if c.Has(DeleteTimesOut) || (c.Has(LateBalancer) && found.deletions.Add(1) == 1) {
 			return errors.Join(found.deleteWorkers(ctx), errors.New("wait time exceeded during resources deletion"))
+		}
+		if err := c.s3.use(found.discovery, func(map[string]bool) {}); err != nil {
+			return fmt.Errorf("error removing the OIDC documents: %w", err)
 		}
 		c.mu.Lock()
 		delete(c.clusters, c.at)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/crypto/ssh"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,7 +17,9 @@ func (c *command) dump() func(context.Context) error {
 	dir := c.flags.String("dir", "", "")
 	key := c.flags.String("private-key", filepath.Join(c.Getenv("HOME"), ".ssh", "id_rsa"), "")
 	resources := c.flags.Bool("k8s-resources", false, "")
-	c.accept("ssh-user", "max-nodes")
+	user := c.flags.String("ssh-user", "ubuntu", "")
+	format := c.flags.StringP("output", "o", "yaml", "")
+	c.accept("max-nodes")
 	if c.since("1.36.0") {
 		c.accept("node-dump-timeout")
 	}
@@ -31,7 +34,7 @@ func (c *command) dump() func(context.Context) error {
 			}
 			s := found.snapshot()
 			for _, m := range s.machines {
-				if m.group.role != controlPlane ||
+				if m.group.role != controlPlane || *user != found.sshUser() ||
 					files.Copy(filepath.Join(s.backing.Dir.Logs(), "kube-apiserver.log"), filepath.Join(*dir, m.name, "kube-apiserver.log")) != nil {
 					c.warn("cannot connect to %s", m.name)
 				}
@@ -42,8 +45,49 @@ func (c *command) dump() func(context.Context) error {
 				}
 			}
 		}
-		return c.print("yaml", map[string][]string{"resources": found.describe()})
+		if *dir != "" {
+			if err := c.Outlast(ctx, SlowMachine); err != nil {
+				return err
+			}
+		}
+		return c.print(*format, c.dumpOf(found))
 	})
+}
+
+type dump struct {
+	Resources []string   `json:"resources"`
+	Instances []instance `json:"instances,omitempty"`
+}
+
+type instance struct {
+	Name    string   `json:"name"`
+	Roles   []string `json:"roles"`
+	SSHUser string   `json:"sshUser,omitempty"`
+}
+
+func (c *command) dumpOf(found *cluster) dump {
+	all := dump{Resources: found.describe()}
+	for _, m := range found.snapshot().machines {
+		one := instance{Name: m.name, Roles: []string{m.group.role.flag}}
+		if found.cloudProvider == "aws" || (found.cloudProvider == "gce" && c.since("1.37")) {
+			one.SSHUser = found.sshUser()
+		}
+		all.Instances = append(all.Instances, one)
+	}
+	return all
+}
+
+// sshUser is the only one that the machines let in.
+func (c *cluster) sshUser() string {
+	switch {
+	case c.cloudProvider == "azure":
+		return "kops"
+	case c.cloudProvider == "digitalocean":
+		return "root"
+	case strings.Contains(c.image, "debian"):
+		return "admin"
+	}
+	return "ubuntu"
 }
 
 // dumpSecrets stands for the dump of every object. kops hides a Secret's data, but not the copy that kubectl keeps in an annotation.

@@ -9,49 +9,77 @@ import (
 	"github.com/phasegate/phasegate/internal/testing/fakecluster"
 )
 
+const validationTimeout = 15 * time.Minute
+
 func (c *command) rollingUpdate() func(context.Context) error {
 	yes := c.flags.BoolP("yes", "y", false, "")
-	roles := c.flags.StringSlice("instance-group-roles", nil, "")
-	limit := c.flags.Duration("validation-timeout", 15*time.Minute, "")
+	chosen := c.flags.StringSlice("instance-group-roles", nil, "")
+	limit := c.flags.Duration("validation-timeout", validationTimeout, "")
 	c.acceptAPIFlags()
 	return c.onCluster(func(ctx context.Context, found *cluster) error {
 		if _, err := found.listNodes(ctx); err != nil {
 			c.stderr.WriteString("Unable to reach the kubernetes API.\n")
 			return err
 		}
-		for _, name := range *roles {
-			if !slices.Contains([]string{"control-plane", "apiserver", "node", "bastion"}, name) {
+		for _, name := range *chosen {
+			if !slices.ContainsFunc(roles, func(r role) bool { return r.flag == name }) {
 				return fmt.Errorf("invalid instance group role %q", name)
 			}
 		}
-		stale := c.staleMachines(found.snapshot(), *roles)
-		if len(stale) == 0 {
-			c.say("No rolling-update required.")
-			return nil
-		} else if !*yes {
+		if !*yes && len(c.staleMachines(found.snapshot(), *chosen)) > 0 {
 			c.say("Must specify --yes to rolling-update.")
 			return nil
 		}
-		for _, m := range stale {
-			if err := found.replace(ctx, m, *limit); err != nil {
+		return c.roll(ctx, found, *chosen, *limit)
+	})
+}
+
+func (c *command) roll(ctx context.Context, found *cluster, chosen []string, limit time.Duration) error {
+	stale := c.staleMachines(found.snapshot(), chosen)
+	stale = slices.DeleteFunc(stale, func(m machine) bool { return m.group.role == worker && c.Has(RollSkipsWorkers) })
+	if len(stale) == 0 {
+		c.say("No rolling-update required.")
+	}
+	for _, m := range stale {
+		if err := found.replace(ctx, m, limit); err != nil {
+			return err
+		}
+		c.warn("replaced instance %q", m.name)
+	}
+	return nil
+}
+
+// reconcile is how the scripts of kops's jobs upgrade a cluster.
+func (c *command) reconcile() func(context.Context) error {
+	yes := c.flags.BoolP("yes", "y", false, "")
+	var wanted updating
+	c.flags.BoolVar(&wanted.downgrade, "allow-kops-downgrade", false, "")
+	return c.onCluster(func(ctx context.Context, found *cluster) error {
+		if !*yes {
+			return nil
+		}
+		for _, wanted.roles = range [][]string{{controlPlane.flag, apiServer.flag}, nil} {
+			if err := c.apply(ctx, found, wanted); err != nil {
 				return err
 			}
-			c.warn("replaced instance %q", m.name)
+			if err := c.roll(ctx, found, wanted.roles, validationTimeout); err != nil {
+				return err
+			}
 		}
 		return nil
 	})
 }
 
 // staleMachines are in the order in which they are rolled.
-func (c *command) staleMachines(s status, roles []string) (stale []machine) {
-	for _, rolled := range []role{bastionRole, controlPlane, worker} {
-		if (len(roles) > 0 && !slices.Contains(roles, rolled.flag)) || (rolled == worker && c.Has(RollSkipsWorkers)) {
+func (c *command) staleMachines(s status, chosen []string) (stale []machine) {
+	for _, rolled := range roles {
+		if len(chosen) > 0 && !slices.Contains(chosen, rolled.flag) {
 			continue
 		}
 		for _, g := range s.groups {
 			for _, m := range s.machinesOf(g) {
 				m.group = g
-				if g.role == rolled && m.version != g.launches {
+				if g.role == rolled && (m.version != g.launches || m.nodeup != g.nodeup) {
 					stale = append(stale, m)
 				}
 			}

@@ -22,6 +22,10 @@ type bucket struct {
 	region  string
 	tagging []byte
 	keys    map[string]bool
+	// hidden is how many more calls will not find it, and blocked how many more policies it will refuse.
+	hidden, blocked int
+	// allowsPolicy is set by PutPublicAccessBlock, and public by a policy.
+	allowsPolicy, public bool
 }
 
 // MakeBucket makes one with no tags.
@@ -56,7 +60,20 @@ func (s *s3) use(store string, change func(keys map[string]bool)) error {
 	return nil
 }
 
-func (s *s3) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+// checkPublic stands for AWS's check of an OIDC provider, whose documents anyone must be able to read.
+func (s *s3) checkPublic(store string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if name, ours := strings.CutPrefix(store, "s3://phasegate-"); ours {
+		if found := s.buckets["phasegate-"+name]; found == nil || !found.public {
+			return fmt.Errorf("the discovery store %s cannot be read", store)
+		}
+	}
+	return nil
+}
+
+func (c *Cloud) serveS3(w http.ResponseWriter, r *http.Request) {
+	s := &c.s3
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	name, key, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
@@ -67,8 +84,12 @@ func (s *s3) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(status)
 		_, _ = fmt.Fprintf(w, "<Error><Code>%s</Code></Error>", code)
 	}
-	switch creating := r.Method == http.MethodPut && !query.Has("tagging"); {
-	case r.Header.Get("Authorization") == "":
+	if found != nil && found.hidden > 0 {
+		found.hidden--
+		found = nil
+	}
+	switch creating := r.Method == http.MethodPut && !query.Has("tagging") && !query.Has("policy") && !query.Has("publicAccessBlock"); {
+	case r.Header.Get("Authorization") == "", c.Has(FewRights):
 		refuse(http.StatusForbidden, "AccessDenied")
 	case name == "":
 		var list strings.Builder
@@ -86,6 +107,9 @@ func (s *s3) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		region := cmp.Or(configuration.LocationConstraint, "us-east-1")
 		if region == signedRegion(r) && configuration.LocationConstraint != "us-east-1" {
 			s.buckets[name] = &bucket{region: region, keys: map[string]bool{}}
+			if c.Has(BucketLags) {
+				s.buckets[name].hidden, s.buckets[name].blocked = 1, 1
+			}
 		} else {
 			refuse(http.StatusBadRequest, "IllegalLocationConstraintException")
 		}
@@ -95,6 +119,13 @@ func (s *s3) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(http.StatusNotFound, "NoSuchBucket")
 	case found.region != signedRegion(r):
 		refuse(http.StatusMovedPermanently, "PermanentRedirect")
+	case query.Has("publicAccessBlock"):
+		found.allowsPolicy = strings.Contains(string(body), "<BlockPublicPolicy>false")
+	case query.Has("policy") && (!found.allowsPolicy || found.blocked > 0 || c.Has(NoPublicBuckets)):
+		found.blocked--
+		refuse(http.StatusForbidden, "AccessDenied")
+	case query.Has("policy"):
+		found.public = strings.Contains(string(body), "s3:GetObject") && strings.Contains(string(body), ":::"+name+"/*")
 	case r.Method == http.MethodPut:
 		found.tagging = body
 	case query.Has("tagging") && found.tagging == nil:

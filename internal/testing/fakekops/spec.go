@@ -5,72 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"sigs.k8s.io/yaml"
 )
-
-func (c *command) create() func(context.Context) error {
-	zones := c.flags.StringSlice("zones", nil, "")
-	cloud := c.flags.String("cloud", "", "")
-	release := c.flags.String("kubernetes-version", "1.33.4", "")
-	key := c.flags.String("ssh-public-key", "", "")
-	nodes := c.flags.Int("node-count", 1, "")
-	masters := c.flags.Int("control-plane-count", 1, "")
-	labels := c.flags.String("cloud-labels", "", "")
-	networking := c.flags.String("networking", "cilium", "")
-	bastion := c.flags.Bool("bastion", false, "")
-	c.accept("admin-access", "channel", "image", "set", "dns", "dns-zone", "topology", "project", "node-size", "control-plane-size",
-		"discovery-store", "kubernetes-feature-gates")
-	return func(context.Context) error {
-		if len(*zones) == 0 {
-			return errors.New("must specify at least one zone for the cluster (use --zones)")
-		} else if _, err := c.cluster(); err == nil {
-			return fmt.Errorf("cluster %q already exists; use 'kops update cluster' to apply changes", c.at.name)
-		} else if _, err := os.Stat(*key); err != nil && *key != "" {
-			return fmt.Errorf("error reading SSH key file: %w", err)
-		}
-		made := newCluster(c.Cloud, c.at.name)
-		made.cloudProvider = *cloud
-		made.release = *release
-		made.hasCNI = *networking != "cni" && *networking != "external"
-		made.labels = map[string]string{}
-		for label := range strings.SplitSeq(*labels, ",") {
-			if key, value, ok := strings.Cut(label, "="); ok {
-				made.labels[key] = value
-			}
-		}
-		cutShort := c.Has(SpecCutShort)
-		if !cutShort {
-			made.groups = []group{{name: "control-plane-" + (*zones)[0], role: controlPlane, size: *masters}}
-			for i, zone := range *zones {
-				made.groups = append(made.groups, group{name: "nodes-" + zone, role: worker, size: (*nodes + len(*zones) - 1 - i) / len(*zones)})
-			}
-			if *bastion {
-				made.groups = append(made.groups, group{name: "bastions", role: bastionRole, size: 1})
-			}
-		}
-		c.mu.Lock()
-		// kops keeps whole seconds, and tests make clusters faster than that.
-		c.clock = c.clock.Add(time.Second)
-		made.created = c.clock
-		c.clusters[c.at] = made
-		c.mu.Unlock()
-		// Deleting a cluster leaves the second behind, as etcd's backups can be.
-		err := c.s3.use(c.at.store, func(keys map[string]bool) {
-			keys[c.at.name+"/config"] = true
-			keys[c.at.name+"/backups/etcd"] = true
-		})
-		if cutShort {
-			return errors.New("error writing instance group: RequestTimeout")
-		}
-		c.say("Cluster configuration has been created.")
-		return err
-	}
-}
 
 func (c *command) edit() func(context.Context) error {
 	settings := c.flags.StringArray("set", nil, "")
@@ -88,6 +29,27 @@ func (c *command) edit() func(context.Context) error {
 				return fmt.Errorf("the fake cannot set %q", setting)
 			}
 			found.change(func(s *status) { s.release = release })
+		}
+		return nil
+	})
+}
+
+// editGroup takes the group as its argument, and the cluster from --name.
+func (c *command) editGroup() func(context.Context) error {
+	settings := c.flags.StringSlice("set", nil, "")
+	return c.onCluster(func(_ context.Context, found *cluster) error {
+		i := slices.IndexFunc(found.snapshot().groups, func(g group) bool { return g.name == c.flags.Arg(0) })
+		if i < 0 {
+			return fmt.Errorf("InstanceGroup %q not found", c.flags.Arg(0))
+		}
+		for _, setting := range *settings {
+			field, value, ok := strings.Cut(setting, "=")
+			if !ok || !strings.HasPrefix(field, "spec.") {
+				return fmt.Errorf("unhandled field: %q", setting)
+			}
+			if size, err := strconv.Atoi(value); err == nil && field == "spec.minSize" {
+				found.change(func(s *status) { s.groups[i].size = size })
+			}
 		}
 		return nil
 	})
@@ -120,7 +82,11 @@ type groupSpec struct {
 
 func (c *command) getClusters() func(context.Context) error {
 	format := c.flags.StringP("output", "o", "table", "")
+	full := c.flags.Bool("full", false, "")
 	return func(context.Context) error {
+		if *full {
+			c.say("//\n//   WARNING: Do not use a '--full' cluster specification to define a Kubernetes installation.\n//")
+		}
 		var objects []object[clusterSpec]
 		for at, found := range c.all() {
 			if s := found.snapshot(); at == c.at || at == (location{c.at.store, at.name}) && c.at.name == "" {

@@ -1,10 +1,12 @@
 package fakekops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
@@ -15,40 +17,78 @@ import (
 	"github.com/phasegate/phasegate/internal/testing/fakecluster"
 )
 
+// updating is what the flags of an update ask for.
+type updating struct {
+	roles                 []string
+	downgrade, ignoreSkew bool
+}
+
 func (c *command) update() func(context.Context) error {
 	yes := c.flags.BoolP("yes", "y", false, "")
-	downgrade := c.flags.Bool("allow-kops-downgrade", false, "")
 	writeKubeconfig := c.flags.Bool("create-kube-config", true, "")
 	admin := c.adminFlag()
 	c.flags.Bool("prune", false, "")
 	c.acceptAPIFlags()
-	var roles []string
+	var wanted updating
+	c.flags.BoolVar(&wanted.downgrade, "allow-kops-downgrade", false, "")
 	if c.since("1.31.0") {
-		c.flags.StringSliceVar(&roles, "instance-group-roles", nil, "")
+		c.flags.StringSliceVar(&wanted.roles, "instance-group-roles", nil, "")
+		c.flags.BoolVar(&wanted.ignoreSkew, "ignore-kubelet-version-skew", false, "")
 	}
 	return c.onCluster(func(ctx context.Context, found *cluster) error {
-		if last := found.snapshot().updatedBy; last != nil && c.version.LessThan(last) && !*downgrade {
-			return errors.New("kops version older than last used to update the cluster")
-		} else if !*yes {
+		if !*yes {
 			c.say("Must specify --yes to apply changes")
 			return nil
 		}
-		if err := c.makeNetwork(ctx, found); err != nil {
+		if err := c.apply(ctx, found, wanted); err != nil {
 			return err
 		}
-		for i, g := range found.snapshot().groups {
-			if len(roles) == 0 || slices.Contains(roles, g.role.flag) {
-				if err := c.updateGroup(ctx, found, i); err != nil {
-					return err
-				}
-			}
-		}
-		c.say("Cluster changes have been applied to the cloud.")
 		if *writeKubeconfig || *admin != 0 {
 			return c.writeKubeconfig(found, c.kubeconfigPath(), *admin != 0)
 		}
 		return nil
 	})
+}
+
+func (c *command) apply(ctx context.Context, found *cluster, wanted updating) error {
+	s := found.snapshot()
+	if s.updatedBy != nil && c.version.LessThan(s.updatedBy) && !wanted.downgrade {
+		return errors.New("kops version older than last used to update the cluster")
+	}
+	err := errors.Join(
+		c.findHash(c.Getenv("KOPS_BASE_URL"), "linux/%s/nodeup"), c.findHash(s.release, "bin/linux/%s/kubelet"),
+		c.s3.checkPublic(found.discovery),
+	)
+	if err != nil {
+		return err
+	}
+	if err := c.makeNetwork(ctx, found); err != nil {
+		return err
+	}
+	for i, g := range s.groups {
+		if len(wanted.roles) == 0 || slices.Contains(wanted.roles, g.role.flag) {
+			if err := c.updateGroup(ctx, found, i, wanted); err != nil {
+				return err
+			}
+		}
+	}
+	c.say("Cluster changes have been applied to the cloud.")
+	return nil
+}
+
+// findHash looks only for a build in Cloud Storage. kops wants both architectures unless KOPS_ARCH names one.
+func (c *command) findHash(base, file string) error {
+	base = strings.Replace(base, "https://storage.googleapis.com/", "gs://", 1)
+	if !strings.HasPrefix(base, "gs://") {
+		return nil
+	}
+	for arch := range strings.FieldsSeq(cmp.Or(c.Getenv("KOPS_ARCH"), "amd64 arm64")) {
+		url := base + "/" + fmt.Sprintf(file, arch)
+		if _, ok := c.Storage.Read(url + ".sha256"); !ok {
+			return fmt.Errorf("cannot determine hash for %q", url)
+		}
+	}
+	return nil
 }
 
 func (c *command) makeNetwork(ctx context.Context, found *cluster) error {
@@ -72,16 +112,25 @@ func (c *command) makeNetwork(ctx context.Context, found *cluster) error {
 	return err
 }
 
-func (c *command) updateGroup(ctx context.Context, found *cluster, index int) error {
+func (c *command) updateGroup(ctx context.Context, found *cluster, index int, wanted updating) error {
 	s := found.snapshot()
 	g := s.groups[index]
 	was := g.launches
 	g.launches = kubeletVersion(s.release)
+	g.nodeup = c.version.String()
 	if g.role == worker {
 		if c.Has(InstanceQuota) {
 			return errors.New("error running tasks: VcpuLimitExceeded: You have requested more vCPU capacity than your current limit")
 		}
-		g.launches = c.heldAtControlPlane(ctx, g.launches)
+		if running := c.controlPlaneVersion(ctx); running != nil && !wanted.ignoreSkew {
+			// Until 1.35 a release's URL is compared with a version, and the files are then sought among the releases.
+			if strings.Contains(s.release, "://") && running.PreRelease() != "" && running.Patch() == 0 && !c.since("1.35") {
+				return fmt.Errorf("cannot determine hash for the kubelet of release %s", running)
+			}
+			if running.LessThan(version.MustParseSemantic(g.launches)) {
+				g.launches = "v" + running.String()
+			}
+		}
 	}
 	found.change(func(s *status) { s.groups[index] = g })
 	if was == "" {
@@ -99,22 +148,22 @@ func (c *command) updateGroup(ctx context.Context, found *cluster, index int) er
 	return nil
 }
 
-// heldAtControlPlane is the lowest of the wanted version and the control plane's kubelets'. Like kops, it says nothing if it cannot look.
-func (c *command) heldAtControlPlane(ctx context.Context, wanted string) string {
+// controlPlaneVersion is the lowest of its kubelets', at which workers are held. Like kops, it says nothing if it cannot look.
+func (c *command) controlPlaneVersion(ctx context.Context) (lowest *version.Version) {
 	client, err := c.usersClient()
 	if err != nil {
-		return wanted
+		return nil
 	}
 	nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: fakecluster.ControlPlaneRole})
 	if err != nil {
-		return wanted
+		return nil
 	}
 	for _, node := range nodes.Items {
-		if running := node.Status.NodeInfo.KubeletVersion; version.MustParseSemantic(running).LessThan(version.MustParseSemantic(wanted)) {
-			wanted = running
+		if running := version.MustParseSemantic(node.Status.NodeInfo.KubeletVersion); lowest == nil || running.LessThan(lowest) {
+			lowest = running
 		}
 	}
-	return wanted
+	return lowest
 }
 
 // usersClient goes through the caller's kubeconfig, which most commands do not.

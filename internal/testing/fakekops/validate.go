@@ -51,13 +51,17 @@ func (c *command) validate() func(context.Context) error {
 	count := c.flags.Int("count", 0, "")
 	c.accept("kubeconfig") // kops takes it, and uses a credential of its own all the same
 	c.acceptAPIFlags()
+	var tolerated int
+	if c.since("1.37") {
+		c.flags.IntVar(&tolerated, "max-unready-nodes", 0, "")
+	}
 	return c.onCluster(func(ctx context.Context, found *cluster) error {
 		if c.Has(SilentValidate) {
 			return nil
 		}
 		c.warn("validating cluster %s", found.name)
 		for passes, deadline := 0, time.Now().Add(*wait); ; {
-			err := c.validateOnce(ctx, found, *format)
+			err := c.validateOnce(ctx, found, *format, tolerated)
 			passes++
 			if err != nil {
 				passes = 0
@@ -76,10 +80,16 @@ func (c *command) validate() func(context.Context) error {
 	})
 }
 
-func (c *command) validateOnce(ctx context.Context, found *cluster, format string) error {
+func (c *command) validateOnce(ctx context.Context, found *cluster, format string, tolerated int) error {
 	result, err := found.validate(ctx)
 	if err != nil {
 		return fmt.Errorf("unexpected error during validation: %w", err)
+	}
+	ofWorker := func(f failure) bool {
+		return (f.Type == "Machine" || f.Type == "Node") && f.Group != nil && f.Group.Spec.Role == worker.internal
+	}
+	if others := slices.DeleteFunc(slices.Clone(result.Failures), ofWorker); len(result.Failures)-len(others) <= tolerated {
+		result.Failures = others
 	}
 	if err := c.print(format, result); err != nil || len(result.Failures) == 0 {
 		return err

@@ -27,6 +27,8 @@ const Relay = "internal/testing/fakeprogram/relay"
 type Call struct {
 	Args, Env []string
 	Stdin     []byte
+	// Dir is the working folder.
+	Dir string
 }
 
 // Getenv reads the caller's environment.

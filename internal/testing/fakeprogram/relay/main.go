@@ -12,6 +12,7 @@ import (
 
 func main() {
 	call := fakeprogram.Call{Args: os.Args[2:], Env: os.Environ()}
+	call.Dir, _ = os.Getwd() // without one, a relative path fails by name
 	// As with docker exec, input is read only when asked for: it may be a terminal.
 	if slices.Contains(call.Args, "-i") {
 		call.Stdin, _ = io.ReadAll(os.Stdin)
