@@ -40,7 +40,7 @@ func loadConfig(options Options) (*v1alpha4.Cluster, error) {
 		if node.Role != v1alpha4.ControlPlaneRole && node.Role != v1alpha4.WorkerRole {
 			return nil, fmt.Errorf("%s: a node's role is control-plane or worker, not %q", options.Config, node.Role)
 		}
-		config.Nodes[i].Image = cmp.Or(options.Image, node.Image)
+		config.Nodes[i].Image = cmp.Or(options.nodeImage(), node.Image)
 	}
 	if workers := count(config, v1alpha4.WorkerRole); options.Nodes != 0 && workers != options.Nodes {
 		return nil, fmt.Errorf("--nodes is %d, but the workers in %s number %d", options.Nodes, options.Config, workers)

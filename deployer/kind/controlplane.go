@@ -1,6 +1,7 @@
 package kind
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -11,10 +12,15 @@ import (
 
 	"github.com/phasegate/phasegate/framework/report"
 	"github.com/phasegate/phasegate/internal/base/files"
+	"github.com/phasegate/phasegate/internal/cloud/kindbuild"
+	"github.com/phasegate/phasegate/internal/cloud/userconfig"
 	"github.com/phasegate/phasegate/internal/kube/kubeconfig"
 )
 
 const kubeadmConfig = "--config=/kind/kubeadm.conf"
+
+// verbose is what kind gives kubeadm, without which a failure says little.
+const verbose = "--v=6"
 
 // oldest is the first Kubernetes whose kubeadm needs no steps but those here.
 var oldest = version.MajorMinor(1, 25)
@@ -29,7 +35,7 @@ func (p *Provider) startControlPlane(ctx context.Context, events report.Sink) er
 	case err != nil:
 		return err
 	case found.isOurs(saved) && found.isStarted(saved):
-		return p.writeKubeconfig(ctx, found)
+		return p.writeKubeconfig(ctx, events, found)
 	case found.isOurs(saved), saved.Creating:
 		events.Notef("removing the half-made cluster %s", p.config.Name)
 		if err := p.remove(ctx, events, found.engine); err != nil {
@@ -43,12 +49,12 @@ func (p *Provider) startControlPlane(ctx context.Context, events report.Sink) er
 		return err
 	}
 	if err := p.state.Update(func(s *state) {
-		*s = state{Config: p.config, Nodes: p.options.Nodes, Engine: string(found.engine), Claimed: true, Creating: true}
+		*s = state{Config: p.config, Nodes: p.options.Nodes, Engine: string(found.engine), Claimed: true, Creating: true, outside: s.outside}
 	}); err != nil {
 		return err
 	}
 	events.Notef("starting the containers of cluster %s", p.config.Name)
-	if err := p.createContainers(ctx, found.engine); err != nil {
+	if err := p.createContainers(ctx, events, found.engine); err != nil {
 		return err
 	}
 	if err := p.state.Update(func(s *state) { s.Creating = false }); err != nil {
@@ -67,7 +73,7 @@ func (p *Provider) startControlPlane(ctx context.Context, events report.Sink) er
 	}); err != nil {
 		return err
 	}
-	return p.writeKubeconfig(ctx, found)
+	return p.writeKubeconfig(ctx, events, found)
 }
 
 // pullImages takes the one slow step out of kind's Create, so that it can be cancelled.
@@ -99,15 +105,23 @@ func (p *Provider) pullImages(ctx context.Context, events report.Sink, runner en
 	return nil
 }
 
-func (p *Provider) createContainers(ctx context.Context, runner engine) error {
+func (p *Provider) createContainers(ctx context.Context, events report.Sink, runner engine) error {
 	p.creating.Lock()
 	return untilDone(ctx, func() error {
 		defer p.creating.Unlock()
-		return runner.library().Create(p.config.Name,
+		return runner.library(cluster.ProviderWithLogger(kindbuild.Logger{Warnings: warnings(events)})).Create(p.config.Name,
 			cluster.CreateWithV1Alpha4Config(p.config.DeepCopy()), cluster.CreateWithKubeconfigPath(p.Kubeconfig()),
 			cluster.CreateWithStopBeforeSettingUpKubernetes(true), cluster.CreateWithRetain(true), // for their logs
 		)
 	})
+}
+
+// warnings passes on those of kind's library, such as that for cgroup v1.
+type warnings report.Sink
+
+func (w warnings) Write(message []byte) (int, error) {
+	report.Sink(w).Warnf("kind: %s", strings.TrimSpace(string(message)))
+	return len(message), nil
 }
 
 // sharedFiles are what another control plane needs before it can join.
@@ -124,7 +138,7 @@ func setUpControlPlanes(found containers) error {
 	} else if parsed, err := version.ParseGeneric(release); err != nil || parsed.LessThan(oldest) {
 		return fmt.Errorf("the node image has Kubernetes %s; use %s or later", release, oldest)
 	}
-	if err := first.run("", "kubeadm", "init", kubeadmConfig, "--skip-token-print"); err != nil {
+	if err := first.run("", "kubeadm", "init", kubeadmConfig, "--skip-token-print", verbose); err != nil {
 		return err
 	}
 	// etcd takes one new member at a time.
@@ -134,7 +148,7 @@ func setUpControlPlanes(found containers) error {
 				return err
 			}
 		}
-		if err := other.run("", "kubeadm", "join", kubeadmConfig); err != nil {
+		if err := other.run("", "kubeadm", "join", kubeadmConfig, verbose); err != nil {
 			return err
 		}
 	}
@@ -149,7 +163,7 @@ func setUpControlPlanes(found containers) error {
 }
 
 // writeKubeconfig lists each replica's own port, since an answer through the load balancer proves only one of them.
-func (p *Provider) writeKubeconfig(ctx context.Context, found containers) error {
+func (p *Provider) writeKubeconfig(ctx context.Context, events report.Sink, found containers) error {
 	written, err := answerOf(ctx, func() (string, error) { return found.engine.library().KubeConfig(p.config.Name, false) })
 	if err != nil {
 		return withOutput(err)
@@ -170,5 +184,28 @@ func (p *Provider) writeKubeconfig(ctx context.Context, found containers) error 
 			return err
 		}
 	}
-	return files.Write(p.Kubeconfig(), encoded, files.Private)
+	if err := files.Write(p.Kubeconfig(), encoded, files.Private); err != nil {
+		return err
+	}
+	return p.shareKubeconfig(events)
+}
+
+// shareKubeconfig gives a job's scripts the cluster where they look for it.
+func (p *Provider) shareKubeconfig(events report.Sink) error {
+	path := cmp.Or(p.state.Get().SharedKubeconfig, p.options.ExportKubeconfig)
+	if path == "" && p.options.Kubetest2Defaults {
+		path = userconfig.Unused()
+	}
+	if path == "" || path == p.Kubeconfig() {
+		return nil
+	}
+	if err := p.state.Update(func(s *state) { s.SharedKubeconfig = path }); err != nil {
+		return err
+	}
+	err := userconfig.Add(path, p.Kubeconfig())
+	if err == nil || p.options.ExportKubeconfig != "" {
+		return err
+	}
+	events.Warnf("the cluster is only in %s: %v", p.Kubeconfig(), err)
+	return nil
 }

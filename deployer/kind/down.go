@@ -14,6 +14,7 @@ import (
 
 	"github.com/phasegate/phasegate/framework/report"
 	"github.com/phasegate/phasegate/internal/base/files"
+	"github.com/phasegate/phasegate/internal/cloud/userconfig"
 	"github.com/phasegate/phasegate/internal/kube"
 )
 
@@ -40,7 +41,7 @@ func (p *Provider) DumpLogs(ctx context.Context, dir string) error {
 	}))
 }
 
-// Down removes the containers that this run made. The engine's kind network stays, as it does with kind.
+// Down removes the containers that this run made, and an image that it built under a tag of its own. The engine's kind network stays, as it does with kind.
 func (p *Provider) Down(ctx context.Context, events report.Sink) error {
 	if saved := p.state.Get(); saved.Claimed || saved.Config == nil {
 		found, err := p.containers(ctx)
@@ -62,8 +63,13 @@ func (p *Provider) Down(ctx context.Context, events report.Sink) error {
 			return err
 		}
 	}
-	if !p.hasState() {
-		return nil
+	if err := p.removeBuilt(ctx); err != nil || !p.hasState() {
+		return err
+	}
+	if shared := p.state.Get().SharedKubeconfig; shared != "" {
+		if err := userconfig.Remove(shared, "kind-"+p.config.Name); err != nil {
+			events.Warnf("the cluster is gone, but its context is left: %v", err)
+		}
 	}
 	return errors.Join(files.Remove(p.Kubeconfig()), p.state.Remove(state{Config: p.config}))
 }

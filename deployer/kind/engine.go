@@ -58,14 +58,14 @@ func (p *Provider) findEngine(ctx context.Context) (engine, error) {
 	return "", fmt.Errorf("kind needs %s, and found none on PATH; %s", strings.Join(candidates, " or "), wayOut)
 }
 
-func (e engine) library() *cluster.Provider {
+func (e engine) library(options ...cluster.ProviderOption) *cluster.Provider {
 	switch e {
 	case "docker":
-		return cluster.NewProvider(cluster.ProviderWithDocker())
+		return cluster.NewProvider(append(options, cluster.ProviderWithDocker())...)
 	case "podman":
-		return cluster.NewProvider(cluster.ProviderWithPodman())
+		return cluster.NewProvider(append(options, cluster.ProviderWithPodman())...)
 	}
-	return cluster.NewProvider(cluster.ProviderWithNerdctl(string(e)))
+	return cluster.NewProvider(append(options, cluster.ProviderWithNerdctl(string(e)))...)
 }
 
 func (e engine) output(ctx context.Context, args ...string) (string, error) {

@@ -2,10 +2,13 @@ package kind
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strings"
 
 	"sigs.k8s.io/kind/pkg/cluster/nodeutils"
 )
@@ -30,7 +33,17 @@ func (p *Provider) LoadImages(ctx context.Context, images []string) error {
 		if _, err := found.engine.output(ctx, "save", "--output="+archive, "--", image); err != nil {
 			return fmt.Errorf("the image %s must be built or pulled first: %w", image, err)
 		}
-		if err := found.load(archive); err != nil {
+		err := found.load(archive)
+		// Docker's containerd image store saves the index of every platform with the blobs of one (kubernetes-sigs/kind#3795).
+		// Older clients lack the flag that avoids that.
+		if err != nil && strings.Contains(err.Error(), "content digest") {
+			if _, saveErr := found.engine.output(ctx, "save", "--platform=linux/"+runtime.GOARCH, "--output="+archive, "--", image); saveErr != nil {
+				err = errors.Join(err, saveErr)
+			} else {
+				err = found.load(archive)
+			}
+		}
+		if err != nil {
 			return fmt.Errorf("the image %s: %w", image, err)
 		}
 	}

@@ -44,6 +44,19 @@ type Options struct {
 	Nodes int
 	// Timeout replaces each phase's own limit. Zero keeps those.
 	Timeout time.Duration
+	// ExportKubeconfig is a kubeconfig of the user's to add the cluster to, until Down.
+	ExportKubeconfig string
+	// Kubetest2Defaults adds it to kubectl's own if that has no cluster, since kubetest2-kind's users look there.
+	Kubetest2Defaults bool
+
+	// Build adds a first phase that builds the node image. It works only in phasegate's own programs, which it starts again.
+	Build bool
+	// BuildOnly says that no other phase will run, so that the image must outlast Down.
+	BuildOnly bool
+	// KubeRoot, BuildType and BaseImage are as for kind build node-image. Each may be empty.
+	KubeRoot, BuildType, BaseImage string
+	// TesterDir gets the kubectl, e2e.test and ginkgo of a build from source. Empty builds none.
+	TesterDir string
 }
 
 // Provider is a phase.Provider.
@@ -75,6 +88,9 @@ func New(options Options) (_ *Provider, err error) {
 	case options.Nodes < 0:
 		return nil, fmt.Errorf("there cannot be %d nodes", options.Nodes)
 	}
+	if err := options.checkBuildType(); err != nil {
+		return nil, err
+	}
 	options.Dir, err = filepath.Abs(options.Dir)
 	if err != nil {
 		return nil, err
@@ -101,7 +117,7 @@ func New(options Options) (_ *Provider, err error) {
 	}
 	p.ownName = p.config.Name == ""
 	if p.ownName {
-		p.config.Name = fmt.Sprintf("phasegate-%.4x", sha256.Sum256([]byte(cmp.Or(options.Run, options.Dir))))
+		p.config.Name = options.defaultName()
 	}
 	if !validName.MatchString(p.config.Name) {
 		return nil, fmt.Errorf("the cluster name %q must be up to 50 lower-case letters, digits, dots and dashes", p.config.Name)
@@ -109,14 +125,18 @@ func New(options Options) (_ *Provider, err error) {
 	return p, nil
 }
 
-// Phases are control-plane, cni and nodes.
+func (o Options) defaultName() string {
+	return fmt.Sprintf("phasegate-%.4x", sha256.Sum256([]byte(cmp.Or(o.Run, o.Dir))))
+}
+
+// Phases are control-plane, cni and nodes, after any build.
 func (p *Provider) Phases() []phase.Phase {
 	network := []gate.Check{checks.Namespace(metav1.NamespaceDefault)}
 	if !p.config.Networking.DisableDefaultCNI {
 		network = append(network, checks.Nodes(count(p.config, v1alpha4.ControlPlaneRole)), addOn("DaemonSet", "kindnet"))
 	}
 	limit := p.options.Timeout
-	return []phase.Phase{
+	phases := []phase.Phase{
 		{
 			Name:    phase.ControlPlane,
 			Timeout: cmp.Or(limit, startTimeout),
@@ -128,6 +148,11 @@ func (p *Provider) Phases() []phase.Phase {
 			checks.Nodes(len(p.config.Nodes)), addOn("DaemonSet", "kindnet"), addOn("DaemonSet", "kube-proxy"), addOn("Deployment", "coredns"),
 		}}},
 	}
+	if !p.options.Build {
+		return phases
+	}
+	phases[0].Needs = []string{buildPhase}
+	return append([]phase.Phase{{Name: buildPhase, Timeout: cmp.Or(limit, buildTimeout), Action: p.buildImage}}, phases...)
 }
 
 // Kubeconfig is DIR/kubeconfig. For several control planes, it lists each one's own address too.
@@ -143,5 +168,5 @@ func (p *Provider) Attach(ctx context.Context) (bool, error) {
 	if err != nil || found.isOurs(saved) {
 		return err == nil && found.isStarted(saved), err
 	}
-	return false, p.state.Update(func(s *state) { *s = state{Config: p.config} })
+	return false, p.state.Update(func(s *state) { *s = state{Config: p.config, outside: s.outside} })
 }

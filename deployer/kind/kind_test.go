@@ -85,7 +85,7 @@ phases:
   apply: [`+testkit.Root()+`/e2e/contract/testdata/app.yaml]
 `)
 	testkit.Contains(t, shell.Run(1, "phasegate", "up", "plan.yaml").Stderr, "example.test/network:dev must be built or pulled first")
-	engine.AddImage("example.test/network:dev")
+	engine.AddMultiPlatformImage("example.test/network:dev")
 	shell.Run(0, "phasegate", "up")
 	testkit.Contains(t, shell.Run(0, "docker", "exec", "lone-control-plane", "crictl", "images").Stdout, "example.test/network:dev")
 	if images := kubectl(shell, "get daemonsets -A -o jsonpath={..image}"); images != "example.test/network:dev" {

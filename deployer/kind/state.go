@@ -27,6 +27,15 @@ type state struct {
 	// Joining are the workers that have begun to join, and Joined those that have finished.
 	Joining []string `json:"joining,omitempty"`
 	Joined  []string `json:"joined,omitempty"`
+	outside
+}
+
+// outside is what may be left outside the cluster, and so stays on record when that is made again.
+type outside struct {
+	// Builder is the container that a node image was last built in.
+	Builder string `json:"builder,omitempty"`
+	// SharedKubeconfig is a file of the user's that has the cluster in it too.
+	SharedKubeconfig string `json:"sharedKubeconfig,omitempty"`
 }
 
 var stateFormat = files.Format[state]{Version: 1, IsWhole: func(s state) bool { return s.Config != nil }, Remedy: "remove it, and run down"}

@@ -34,7 +34,7 @@ func (p *Provider) join(worker, controlPlane node) error {
 	} else if err := p.state.Update(func(s *state) { s.Joining = append(s.Joining, name) }); err != nil {
 		return err
 	}
-	if err := worker.run("", "kubeadm", "join", kubeadmConfig); err != nil {
+	if err := worker.run("", "kubeadm", "join", kubeadmConfig, verbose); err != nil {
 		return err
 	}
 	return p.state.Update(func(s *state) { s.Joined = append(s.Joined, name) })

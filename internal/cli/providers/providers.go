@@ -6,6 +6,7 @@ import (
 
 	"github.com/phasegate/phasegate/internal/cloud/eksaccount"
 	"github.com/phasegate/phasegate/internal/cloud/janitor"
+	"github.com/phasegate/phasegate/internal/cloud/kindbuild"
 	"github.com/phasegate/phasegate/internal/job"
 )
 
@@ -27,4 +28,5 @@ var Janitors = job.Kinds[janitor.Finder]{
 // HiddenCommands are first arguments that each of our programs answers on a provider's behalf.
 var HiddenCommands = map[string]func(ctx context.Context, args []string) error{
 	eksaccount.TokenCommand: printEKSToken,
+	kindbuild.Command:       kindbuild.Serve,
 }

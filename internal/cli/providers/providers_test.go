@@ -76,7 +76,21 @@ func TestAResumedRunMayRaiseAProvidersTimeouts(t *testing.T) {
 		}
 		testkit.Write(t, options.RunDir, "journal.json", stored)
 		options.Flags[flag] = []string{"40m"}
-		_, err := job.DryRun(t.Context(), options)
+		opened, err := job.Open(t.Context(), options)
 		testkit.Must(t, err)
+		testkit.Must(t, opened.Close(nil))
+	}
+}
+
+// To the existing provider it is the file to read, and these would write to it.
+func TestAPlansKubeconfigIsNotTakenOverByAnotherProvider(t *testing.T) {
+	for _, provider := range []string{"kind", "kops"} {
+		options := optionsFor(t, provider)
+		dir := t.TempDir()
+		testkit.Write(t, dir, "production", "a file that these would refuse")
+		options.Plan = testkit.Write(t, dir, "plan.yaml", "apiVersion: phasegate/v1\nprovider: existing\noptions: {kubeconfig: production}\n")
+		description, blockers := job.DryRun(t.Context(), options)
+		testkit.Contains(t, description, "control-plane")
+		testkit.Lacks(t, fmt.Sprint(blockers), "production")
 	}
 }
