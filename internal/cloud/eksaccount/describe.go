@@ -21,6 +21,9 @@ import (
 	"github.com/phasegate/phasegate/internal/kube"
 )
 
+// pageSize is for the lists that can be long. In a large account, EC2 throttles a call without one, or lets it time out.
+const pageSize = 1000
+
 // Cluster is nil if there is none of that name.
 func (a *Account) Cluster(ctx context.Context, name string) (*ekstypes.Cluster, error) {
 	out, err := a.EKS.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &name})
@@ -100,6 +103,18 @@ func (a *Account) ScalingGroups(ctx context.Context, names ...string) ([]scaling
 		func(page *autoscaling.DescribeAutoScalingGroupsOutput) []scalingtypes.AutoScalingGroup {
 			return page.AutoScalingGroups
 		})
+}
+
+// Instances returns those that match and have not been terminated, with those that Auto Mode manages.
+func (a *Account) Instances(ctx context.Context, filters ...ec2types.Filter) ([]ec2types.Instance, error) {
+	alive := Filter("instance-state-name", "pending", "running", "shutting-down", "stopping", "stopped")
+	input := &ec2.DescribeInstancesInput{Filters: append(filters, alive), MaxResults: aws.Int32(pageSize), IncludeManagedResources: aws.Bool(true)}
+	return All(ctx, ec2.NewDescribeInstancesPaginator(a.EC2, input), func(page *ec2.DescribeInstancesOutput) (all []ec2types.Instance) {
+		for _, reservation := range page.Reservations {
+			all = append(all, reservation.Instances...)
+		}
+		return all
+	})
 }
 
 // owned checks the tags again, because a filter's value is a pattern.

@@ -60,11 +60,19 @@ func IsLag(err error) bool {
 		return containsAny(message, "does not exist", "Error in role params", "could not be assumed",
 			"doesn't have the Amazon EKS Managed Policies",
 			"policy must include", "invalid principal", "CREATE_FAILED")
+	case "InvalidParameterValue": // a gateway's attachment does not show yet
+		return strings.Contains(message, "different networks")
 	case "ValidationError":
 		return containsAny(message, "Invalid IAM Instance Profile", "does not exist")
 	default:
-		return strings.HasSuffix(code, ".NotFound") || code == "NoSuchEntity" || code == "ResourcePropagationDelayException"
+		return strings.HasSuffix(code, ".NotFound") || code == "NatGatewayNotFound" || code == "Gateway.NotAttached" ||
+			code == "NoSuchEntity" || code == "ResourcePropagationDelayException"
 	}
+}
+
+// IsDenied reports that the caller lacks the right.
+func IsDenied(err error) bool {
+	return HasCode(err, "AccessDenied", "AccessDeniedException", "UnauthorizedOperation")
 }
 
 // isBusy reports that EKS is running an update of its own, which it does while it shows ACTIVE.

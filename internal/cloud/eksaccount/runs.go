@@ -21,7 +21,7 @@ func (a *Account) Runs(ctx context.Context) ([]janitor.Run, error) {
 			continue
 		}
 		found, err := k.list(&footprint{Account: a}, ctx)
-		if err != nil {
+		if err != nil && !k.excuses(err) {
 			errs = append(errs, fmt.Errorf("listing %ss: %w", k.name, err))
 		}
 		for _, r := range found {
@@ -60,7 +60,7 @@ func (a *Account) resourcesOf(ctx context.Context, run string) (names []string, 
 			continue
 		}
 		found, listErr := k.list(f, ctx)
-		if listErr != nil {
+		if listErr != nil && !k.excuses(listErr) {
 			err = errors.Join(err, fmt.Errorf("listing the %ss of run %s: %w", k.name, run, listErr))
 		}
 		for _, r := range found {

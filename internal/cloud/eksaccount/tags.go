@@ -47,6 +47,14 @@ func ClusterRoleName(run string) string { return Name(run) + "-cluster" }
 // NodesName is the name of a run's node role, instance profile, launch template and group.
 func NodesName(run string) string { return Name(run) + "-nodes" }
 
+// PodRolePath is the IAM path of the roles that a run makes for add-ons, by which a teardown lists them.
+func PodRolePath(run string) string { return "/" + Name(run) + "/" }
+
+// PodRoleName is the name of the role that a run makes for a service account.
+func PodRoleName(run, namespace, account string) string {
+	return fmt.Sprintf("%s-pods-%.4x", Name(run), sha256.Sum256([]byte(namespace+"/"+account)))
+}
+
 // Tags are a resource's tags.
 type Tags map[string]string
 

@@ -27,6 +27,11 @@ const (
 	ScalingGroup    = "auto scaling group"
 	Cluster         = "cluster"
 	NodeGroup       = "node group"
+	Address         = "elastic ip"
+	NATGateway      = "nat gateway"
+	EgressGateway   = "egress-only gateway"
+	RouteTable      = "route table"
+	LogGroup        = "log group"
 )
 
 // resource is something to delete.
@@ -53,25 +58,41 @@ type kind struct {
 	early bool
 	// loose kinds hold nothing else up if they stay.
 	loose bool
+	// rare kinds are in few runs, so credentials may lack the right to list them. That is only a warning, unless one is expected.
+	rare bool
 }
+
+// excuses reports whether a failure to list the kind is no error.
+func (k kind) excuses(err error) bool { return k.rare && IsDenied(err) }
 
 // kinds are in the order of deletion.
 var kinds = []kind{
 	{name: NodeGroup, list: (*footprint).nodeGroups, patience: 25 * time.Minute, bearing: true},
 	{name: ScalingGroup, list: (*footprint).scalingGroups, patience: 15 * time.Minute, tagged: true},
+	{name: "fargate profile", list: (*footprint).fargateProfiles, patience: 15 * time.Minute, bearing: true, rare: true},
+	// They hold network interfaces.
+	{name: "instance", list: (*footprint).instances, patience: 10 * time.Minute, early: true},
 	// One that is left keeps EKS from deleting the cluster's security group.
 	{name: "network interface", list: (*footprint).interfaces, patience: 10 * time.Minute, early: true},
 	{name: Cluster, list: (*footprint).clusters, patience: 25 * time.Minute, tagged: true, bearing: true},
 	// Only now is there no controller left to make them again.
+	{name: "instance", list: (*footprint).instances, patience: 10 * time.Minute},
 	{name: "load balancer", list: (*footprint).loadBalancers, patience: 5 * time.Minute},
 	{name: "target group", list: (*footprint).targetGroups, patience: 5 * time.Minute, loose: true},
 	{name: "volume", list: (*footprint).volumes, patience: 5 * time.Minute, loose: true},
 	{name: LaunchTemplate, list: (*footprint).launchTemplates, patience: time.Minute, tagged: true, loose: true},
+	{name: "vpc endpoint", list: (*footprint).endpoints, patience: 10 * time.Minute, rare: true},
+	{name: NATGateway, list: (*footprint).natGateways, patience: 10 * time.Minute, tagged: true, rare: true},
+	{name: Address, list: (*footprint).addresses, patience: 5 * time.Minute, tagged: true, rare: true, loose: true},
 	{name: "network interface", list: (*footprint).interfaces, patience: 5 * time.Minute},
 	{name: "security group", list: (*footprint).securityGroups, patience: 10 * time.Minute},
+	{name: RouteTable, list: (*footprint).routeTables, patience: time.Minute, tagged: true},
+	{name: EgressGateway, list: (*footprint).egressGateways, patience: time.Minute, tagged: true, rare: true},
 	{name: Gateway, list: (*footprint).gateways, patience: 10 * time.Minute, tagged: true},
 	{name: Subnet, list: (*footprint).subnets, patience: 10 * time.Minute, tagged: true},
 	{name: VPC, list: (*footprint).vpcs, patience: 5 * time.Minute, tagged: true},
+	// As late as can be, since EKS makes it again for as long as it has logs to deliver.
+	{name: LogGroup, list: (*footprint).logGroups, patience: time.Minute, tagged: true, rare: true, loose: true},
 	{name: InstanceProfile, list: (*footprint).instanceProfiles, patience: time.Minute, tagged: true},
 	{name: Role, list: (*footprint).roles, patience: time.Minute, tagged: true},
 }
@@ -84,6 +105,20 @@ type footprint struct {
 	cluster *ekstypes.Cluster
 	name    nameHolder
 	ownVPCs []string
+	// balancerTags remembers, by id, the tags of load balancers and target groups.
+	balancerTags map[string]Tags
+}
+
+// usedVPCs are where the cluster may have made something. It is empty if that is not known.
+func (f *footprint) usedVPCs() []string {
+	if len(f.ownVPCs) == 0 && f.cluster != nil && f.cluster.ResourcesVpcConfig != nil && f.cluster.ResourcesVpcConfig.VpcId != nil {
+		return []string{*f.cluster.ResourcesVpcConfig.VpcId}
+	}
+	return f.ownVPCs
+}
+
+func (f *footprint) isAutoMode() bool {
+	return f.cluster != nil && f.cluster.ComputeConfig != nil && aws.ToBool(f.cluster.ComputeConfig.Enabled)
 }
 
 // nameHolder is whose the name of the run's cluster is, and so whose the resources are that bear it.
@@ -99,7 +134,7 @@ const (
 
 // footprintOf returns what it could learn even with an error.
 func (a *Account) footprintOf(ctx context.Context, run string) (*footprint, error) {
-	f := &footprint{Account: a, run: run}
+	f := &footprint{Account: a, run: run, balancerTags: map[string]Tags{}}
 	cluster, clusterErr := a.Cluster(ctx, Name(run))
 	switch {
 	case clusterErr != nil:
@@ -118,7 +153,8 @@ func (a *Account) footprintOf(ctx context.Context, run string) (*footprint, erro
 
 // clusterTagKeys are where EKS and the AWS controllers put the name of the cluster that they work for.
 var clusterTagKeys = []string{
-	"aws:eks:cluster-name", "eks:cluster-name", "elbv2.k8s.aws/cluster", "cluster.k8s.amazonaws.com/name", "KubernetesCluster",
+	"aws:eks:cluster-name", "eks:cluster-name", "eks:eks-cluster-name",
+	"elbv2.k8s.aws/cluster", "cluster.k8s.amazonaws.com/name", "KubernetesCluster",
 }
 
 // ownedKey is the tag whose value is "owned" on what lives and dies with the cluster.
@@ -167,14 +203,17 @@ func (t Teardown) Delete(ctx context.Context, account *Account, events report.Si
 	stuck := false
 	keep := map[string]string{}
 	const leadsJanitor = "its tags lead the janitor to what is left"
+	const clusterLogs = "EKS would make it again, without tags"
 	if f.name == nameUnknown {
+		keep[LogGroup] = clusterLogs
 		keep[Cluster] = "what it has made could not be found at first"
 		keep[Role] = leadsJanitor
 	}
 	for _, k := range kinds {
-		if k.early && f.name == nameUnknown {
+		if k.early && (f.name == nameUnknown || f.isAutoMode()) {
 			continue // it would wait for nodes that nothing has deleted
 		}
+		k.rare = k.rare && !slices.ContainsFunc(t.Expected, func(e Expected) bool { return e.Kind == k.name })
 		k.patience = cmp.Or(t.Patience, k.patience)
 		remaining := f.sweep(ctx, events, k, stuck, keep[k.name])
 		if len(remaining) == 0 || k.early {
@@ -184,6 +223,7 @@ func (t Teardown) Delete(ctx context.Context, account *Account, events report.Si
 		stuck = stuck || !k.loose
 		if k.bearing {
 			keep[Role] = "EKS needs it to delete the cluster"
+			keep[LogGroup] = clusterLogs
 		} else if !k.tagged {
 			keep[Role] = cmp.Or(keep[Role], leadsJanitor)
 		}
@@ -222,7 +262,10 @@ func (f *footprint) sweep(ctx context.Context, events report.Sink, k kind, stuck
 	announced := map[string]bool{}
 	err := Await(ctx, events, k.name+"s", func() (string, error) {
 		found, err := k.list(f, ctx)
-		if stuck && isOutage(err) {
+		if k.excuses(err) {
+			events.Warnf("any %s of the run is left, since none can be listed: %s", k.name, Reason(err))
+			return "", nil
+		} else if stuck && isOutage(err) {
 			return "", errors.New(Reason(err)) // or each kind would wait out the same outage
 		} else if err != nil {
 			return "", err

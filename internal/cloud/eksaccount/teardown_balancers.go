@@ -20,10 +20,23 @@ func (f *footprint) loadBalancers(ctx context.Context) ([]resource, error) {
 	for _, balancer := range balancers {
 		vpcs[aws.ToString(balancer.LoadBalancerArn)] = balancer.VpcId
 	}
-	found, tagsErr := f.madeByClusterAmong(ctx, vpcs, f.v2Tags, func(ctx context.Context, arn string) error {
-		return ErrorOf(f.elbv2.DeleteLoadBalancer(ctx, &elbv2.DeleteLoadBalancerInput{LoadBalancerArn: &arn}))
-	})
+	found, tagsErr := f.madeByClusterAmong(ctx, vpcs, f.v2Tags, f.deleteBalancer)
 	return append(classic, found...), errors.Join(classicErr, err, tagsErr)
+}
+
+// deleteBalancer turns off deletion protection, if that is what stands in the way.
+func (f *footprint) deleteBalancer(ctx context.Context, arn string) error {
+	deletion := &elbv2.DeleteLoadBalancerInput{LoadBalancerArn: &arn}
+	if _, err := f.elbv2.DeleteLoadBalancer(ctx, deletion); !HasCode(err, "OperationNotPermitted") {
+		return err
+	}
+	if _, err := f.elbv2.ModifyLoadBalancerAttributes(ctx, &elbv2.ModifyLoadBalancerAttributesInput{
+		LoadBalancerArn: &arn,
+		Attributes:      []elbv2types.LoadBalancerAttribute{{Key: aws.String("deletion_protection.enabled"), Value: aws.String("false")}},
+	}); err != nil {
+		return err
+	}
+	return ErrorOf(f.elbv2.DeleteLoadBalancer(ctx, deletion))
 }
 
 func (f *footprint) classicBalancers(ctx context.Context) ([]resource, error) {
@@ -64,13 +77,16 @@ func (f *footprint) madeByClusterAmong(ctx context.Context, candidates map[strin
 	tagsOf func(context.Context, string) (Tags, error), remove func(context.Context, string) error,
 ) (found []resource, err error) {
 	for id, vpc := range candidates {
-		if len(f.ownVPCs) > 0 && !slices.Contains(f.ownVPCs, aws.ToString(vpc)) {
+		if used := f.usedVPCs(); len(used) > 0 && !slices.Contains(used, aws.ToString(vpc)) {
 			continue
 		}
-		tags, err := tagsOf(ctx, id)
-		if UnlessGone(err) != nil {
-			return nil, err
-		} else if f.madeByCluster(tags, vpc) {
+		if f.balancerTags[id] == nil {
+			f.balancerTags[id], err = tagsOf(ctx, id)
+			if UnlessGone(err) != nil {
+				return nil, err
+			}
+		}
+		if f.madeByCluster(f.balancerTags[id], vpc) {
 			found = append(found, resource{id: id, remove: func(ctx context.Context) error { return remove(ctx, id) }})
 		}
 	}

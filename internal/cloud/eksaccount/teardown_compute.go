@@ -66,6 +66,42 @@ func (f *footprint) nodeGroups(ctx context.Context) (found []resource, err error
 	return found, UnlessGone(err)
 }
 
+// fargateProfiles hold a cluster up as node groups do. EKS deletes one at a time, and refuses the others meanwhile.
+func (f *footprint) fargateProfiles(ctx context.Context) (found []resource, err error) {
+	if f.cluster == nil {
+		return nil, nil
+	}
+	names, err := All(ctx, eks.NewListFargateProfilesPaginator(f.EKS, &eks.ListFargateProfilesInput{ClusterName: f.cluster.Name}),
+		func(page *eks.ListFargateProfilesOutput) []string { return page.FargateProfileNames })
+	for _, name := range names {
+		found = append(found, resource{id: name, remove: func(ctx context.Context) error {
+			return ErrorOf(f.EKS.DeleteFargateProfile(ctx, &eks.DeleteFargateProfileInput{ClusterName: f.cluster.Name, FargateProfileName: &name}))
+		}})
+	}
+	return found, UnlessGone(err)
+}
+
+// instances are those that a controller, such as Karpenter, has launched for the cluster.
+// It leaves out those of an Auto Scaling group, which would replace them, and only waits for Auto Mode's.
+func (f *footprint) instances(ctx context.Context) (found []resource, err error) {
+	instances, err := f.Instances(ctx, Filter("tag:"+f.ownedKey(), "owned"))
+	for _, instance := range instances {
+		tags := FromEC2(instance.Tags)
+		if !f.madeByCluster(tags, instance.VpcId) || tags["aws:autoscaling:groupName"] != "" || instance.State == nil {
+			continue
+		}
+		r := resource{id: aws.ToString(instance.InstanceId), state: string(instance.State.Name)}
+		managed := instance.Operator != nil && aws.ToBool(instance.Operator.Managed)
+		if !managed && instance.State.Name != ec2types.InstanceStateNameShuttingDown {
+			r.remove = func(ctx context.Context) error {
+				return ErrorOf(f.EC2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{r.id}}))
+			}
+		}
+		found = append(found, r)
+	}
+	return found, err
+}
+
 func (f *footprint) scalingGroups(ctx context.Context) (found []resource, err error) {
 	var names []string
 	if f.run != "" {
@@ -102,8 +138,10 @@ func (f *footprint) launchTemplates(ctx context.Context) ([]resource, error) {
 
 // volumes are those of the cluster's PersistentVolumes.
 func (f *footprint) volumes(ctx context.Context) (found []resource, err error) {
-	filters := []ec2types.Filter{Filter("tag:"+f.ownedKey(), "owned")}
-	volumes, err := All(ctx, ec2.NewDescribeVolumesPaginator(f.EC2, &ec2.DescribeVolumesInput{Filters: filters}),
+	input := &ec2.DescribeVolumesInput{
+		Filters: []ec2types.Filter{Filter("tag:"+f.ownedKey(), "owned")}, MaxResults: aws.Int32(pageSize / 2), IncludeManagedResources: aws.Bool(true),
+	}
+	volumes, err := All(ctx, ec2.NewDescribeVolumesPaginator(f.EC2, input),
 		func(page *ec2.DescribeVolumesOutput) []ec2types.Volume { return page.Volumes })
 	for _, volume := range volumes {
 		r := resource{id: aws.ToString(volume.VolumeId), state: string(volume.State)}

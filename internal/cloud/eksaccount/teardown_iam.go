@@ -11,14 +11,15 @@ import (
 )
 
 func (f *footprint) roles(ctx context.Context) (found []resource, err error) {
-	names := []string{ClusterRoleName(f.run), NodesName(f.run)}
-	if f.run == "" {
-		names, err = All(ctx, iam.NewListRolesPaginator(f.IAM, &iam.ListRolesInput{}), func(page *iam.ListRolesOutput) (names []string) {
-			for _, role := range page.Roles {
-				names = append(names, aws.ToString(role.RoleName))
-			}
-			return names
-		})
+	var names []string
+	listed := &iam.ListRolesInput{}
+	if f.run != "" {
+		names = []string{ClusterRoleName(f.run), NodesName(f.run)}
+		listed.PathPrefix = aws.String(PodRolePath(f.run))
+	}
+	more, err := All(ctx, iam.NewListRolesPaginator(f.IAM, listed), func(page *iam.ListRolesOutput) []iamtypes.Role { return page.Roles })
+	for _, role := range more {
+		names = append(names, aws.ToString(role.RoleName))
 	}
 	for _, name := range names {
 		if !strings.HasPrefix(name, namePrefix) {
@@ -47,6 +48,10 @@ func (f *footprint) deleteRole(ctx context.Context, name *string) error {
 	err := errors.Join(profilesErr, attachedErr, inlineErr)
 	for _, profile := range profiles {
 		err = errors.Join(err, f.leaveProfile(ctx, profile.InstanceProfileName, name))
+		if f.isClustersProfile(aws.ToString(profile.InstanceProfileName)) {
+			deletion := &iam.DeleteInstanceProfileInput{InstanceProfileName: profile.InstanceProfileName}
+			err = errors.Join(err, UnlessGone(ErrorOf(f.IAM.DeleteInstanceProfile(ctx, deletion))))
+		}
 	}
 	for _, policy := range attached {
 		err = errors.Join(err, UnlessGone(ErrorOf(f.IAM.DetachRolePolicy(ctx, &iam.DetachRolePolicyInput{
@@ -61,6 +66,11 @@ func (f *footprint) deleteRole(ctx context.Context, name *string) error {
 		return err
 	}
 	return ErrorOf(f.IAM.DeleteRole(ctx, &iam.DeleteRoleInput{RoleName: name}))
+}
+
+// isClustersProfile tells, of a profile that holds our role, whether EKS or Karpenter made it for that role. Both leave theirs behind.
+func (f *footprint) isClustersProfile(name string) bool {
+	return strings.HasPrefix(name, "eks-") || strings.HasPrefix(name, Name(f.run)+"_")
 }
 
 func (f *footprint) leaveProfile(ctx context.Context, profile, role *string) error {

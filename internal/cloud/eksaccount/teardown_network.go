@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/smithy-go"
 
 	"github.com/phasegate/phasegate/internal/base/text"
 )
@@ -58,8 +60,39 @@ func (f *footprint) deleteGateway(ctx context.Context, gateway ec2types.Internet
 	return ErrorOf(f.EC2.DeleteInternetGateway(ctx, &ec2.DeleteInternetGatewayInput{InternetGatewayId: gateway.InternetGatewayId}))
 }
 
-func (f *footprint) describeInterfaces(ctx context.Context, filter ec2types.Filter) ([]ec2types.NetworkInterface, error) {
-	return All(ctx, ec2.NewDescribeNetworkInterfacesPaginator(f.EC2, &ec2.DescribeNetworkInterfacesInput{Filters: []ec2types.Filter{filter}}),
+// endpoints are all those in our VPCs, whoever made them. GuardDuty adds one to the VPC of every cluster.
+func (f *footprint) endpoints(ctx context.Context) (found []resource, err error) {
+	if len(f.ownVPCs) == 0 {
+		return nil, nil
+	}
+	input := &ec2.DescribeVpcEndpointsInput{Filters: []ec2types.Filter{Filter("vpc-id", f.ownVPCs...)}}
+	endpoints, err := All(ctx, ec2.NewDescribeVpcEndpointsPaginator(f.EC2, input),
+		func(page *ec2.DescribeVpcEndpointsOutput) []ec2types.VpcEndpoint { return page.VpcEndpoints })
+	for _, endpoint := range endpoints {
+		// The API spells the states in lower case, and the SDK's constants do not.
+		r := resource{id: aws.ToString(endpoint.VpcEndpointId), state: strings.ToLower(string(endpoint.State))}
+		if r.state != "deleting" {
+			r.remove = func(ctx context.Context) error { return f.deleteEndpoint(ctx, r.id) }
+		}
+		if r.state != "deleted" && slices.Contains(f.ownVPCs, aws.ToString(endpoint.VpcId)) {
+			found = append(found, r)
+		}
+	}
+	return found, err
+}
+
+func (f *footprint) deleteEndpoint(ctx context.Context, id string) error {
+	out, err := f.EC2.DeleteVpcEndpoints(ctx, &ec2.DeleteVpcEndpointsInput{VpcEndpointIds: []string{id}})
+	if err != nil || len(out.Unsuccessful) == 0 || out.Unsuccessful[0].Error == nil {
+		return err
+	}
+	refused := out.Unsuccessful[0].Error
+	return &smithy.GenericAPIError{Code: aws.ToString(refused.Code), Message: aws.ToString(refused.Message)}
+}
+
+func (f *footprint) describeInterfaces(ctx context.Context, filters ...ec2types.Filter) ([]ec2types.NetworkInterface, error) {
+	input := &ec2.DescribeNetworkInterfacesInput{Filters: filters, MaxResults: aws.Int32(pageSize), IncludeManagedResources: aws.Bool(true)}
+	return All(ctx, ec2.NewDescribeNetworkInterfacesPaginator(f.EC2, input),
 		func(page *ec2.DescribeNetworkInterfacesOutput) []ec2types.NetworkInterface {
 			return page.NetworkInterfaces
 		})
@@ -68,7 +101,11 @@ func (f *footprint) describeInterfaces(ctx context.Context, filter ec2types.Filt
 // interfaces are those that the VPC CNI made for pods, and leaks when a node goes.
 // Not every version tags them with the cluster's name, so our VPC or the cluster's security group will do.
 func (f *footprint) interfaces(ctx context.Context) (found []resource, err error) {
-	interfaces, err := f.describeInterfaces(ctx, Filter("tag-key", "node.k8s.amazonaws.com/createdAt", "eks:kubernetes-cni-node-name"))
+	filters := []ec2types.Filter{Filter("tag-key", "node.k8s.amazonaws.com/createdAt", "eks:kubernetes-cni-node-name")}
+	if vpcs := f.usedVPCs(); len(vpcs) > 0 {
+		filters = append(filters, Filter("vpc-id", vpcs...))
+	}
+	interfaces, err := f.describeInterfaces(ctx, filters...)
 	if len(interfaces) == 0 {
 		return nil, err
 	}
@@ -94,11 +131,19 @@ func hasGroup(groups []ec2types.SecurityGroup, id *string) bool {
 }
 
 func (f *footprint) describeGroups(ctx context.Context, filter ec2types.Filter) ([]ec2types.SecurityGroup, error) {
-	return All(ctx, ec2.NewDescribeSecurityGroupsPaginator(f.EC2, &ec2.DescribeSecurityGroupsInput{Filters: []ec2types.Filter{filter}}),
+	input := &ec2.DescribeSecurityGroupsInput{Filters: []ec2types.Filter{filter}, MaxResults: aws.Int32(pageSize)}
+	return All(ctx, ec2.NewDescribeSecurityGroupsPaginator(f.EC2, input),
 		func(page *ec2.DescribeSecurityGroupsOutput) []ec2types.SecurityGroup { return page.SecurityGroups })
 }
 
+// clusterGroups are the security groups with the cluster's tag, or in a VPC of ours all but its default one.
 func (f *footprint) clusterGroups(ctx context.Context) ([]ec2types.SecurityGroup, error) {
+	if len(f.ownVPCs) > 0 {
+		groups, err := f.describeGroups(ctx, Filter("vpc-id", f.ownVPCs...))
+		return slices.DeleteFunc(groups, func(group ec2types.SecurityGroup) bool {
+			return aws.ToString(group.GroupName) == "default" || !slices.Contains(f.ownVPCs, aws.ToString(group.VpcId))
+		}), err
+	}
 	groups, err := f.describeGroups(ctx, Filter("tag-key", append([]string{f.ownedKey()}, clusterTagKeys...)...))
 	return slices.DeleteFunc(groups, func(group ec2types.SecurityGroup) bool {
 		return !f.madeByCluster(FromEC2(group.Tags), group.VpcId)

@@ -78,7 +78,7 @@ func disposableVolume(volume *corev1.PersistentVolume) string {
 	case spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete,
 		volume.Annotations["pv.kubernetes.io/provisioned-by"] == "":
 		return ""
-	case spec.CSI != nil && spec.CSI.Driver == "ebs.csi.aws.com":
+	case spec.CSI != nil && (spec.CSI.Driver == "ebs.csi.aws.com" || spec.CSI.Driver == "ebs.csi.eks.amazonaws.com"):
 		return spec.CSI.VolumeHandle
 	case spec.AWSElasticBlockStore != nil:
 		return path.Base(spec.AWSElasticBlockStore.VolumeID) // it may be aws://ZONE/ID
