@@ -30,6 +30,12 @@ func main() {
 	pflag.DurationVar(&behaviour.JoinTimeout, "join-timeout", behaviour.JoinTimeout, "how long until a node group with no ready nodes fails")
 	pflag.DurationVar(&behaviour.RecoveryLag, "recovery-lag", behaviour.RecoveryLag,
 		"how long an add-on stays DEGRADED after its pods are ready")
+	pflag.BoolVar(&behaviour.CallerInVPC, "caller-in-vpc", false, "drop connections to a cluster whose security group does not admit its VPC")
+	pflag.BoolVar(&behaviour.UpgradeBlocked, "upgrade-blocked", false, "refuse or fail each upgrade that is not forced")
+	pflag.BoolVar(&behaviour.NATFails, "nat-fails", false, "make each NAT gateway fail")
+	pflag.DurationVar(&behaviour.IdentityLag, "identity-lag", behaviour.IdentityLag, "how long an association takes to reach the webhook")
+	pflag.DurationVar(&behaviour.SigningLag, "signing-lag", behaviour.SigningLag, "how long a new kubelet has no serving certificate")
+	pflag.DurationVar(&behaviour.VersionLag, "version-lag", behaviour.VersionLag, "how long old apiservers and nodes outlast an upgrade")
 	pflag.Usage = func() {
 		fmt.Fprintf(os.Stderr, "usage: hack/fake-aws [flags] COMMAND...\n%s", pflag.CommandLine.FlagUsages())
 	}
@@ -63,7 +69,7 @@ func run(ctx context.Context, behaviour fakeaws.Behaviour, denied, argv []string
 		return 0, err
 	}
 	defer moto.Close()
-	account, err := fakeaws.Start(fakeaws.Config{Moto: moto, Dir: dir, Programs: programs, Behaviour: behaviour})
+	account, err := fakeaws.Start(fakeaws.Config{Moto: moto, Dir: dir, Programs: programs, APIServers: 2, Behaviour: behaviour})
 	if err != nil {
 		return 0, err
 	}

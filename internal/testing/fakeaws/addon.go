@@ -62,10 +62,10 @@ func (a *AWS) createAddon(c *cluster, r *http.Request) (object, error) {
 		return nil, inUse("Addon already exists.")
 	case !offered:
 		return nil, invalid("Addon specified is not supported")
-	case added.Version != "" && !slices.Contains(added.offer.versions, added.Version):
+	case added.Version != "" && !slices.Contains(added.offer.versionsFor(c.Version), added.Version):
 		return nil, invalid("Addon version specified is not supported")
 	}
-	added.Version = cmp.Or(added.Version, added.offer.versions[0])
+	added.Version = cmp.Or(added.Version, added.offer.versionsFor(c.Version)[0])
 	added.CreatedAt = time.Now().Unix()
 	added.become(creating)
 	c.addons[added.Name] = added
@@ -81,7 +81,7 @@ func (a *AWS) createAddon(c *cluster, r *http.Request) (object, error) {
 			return true, nil
 		}
 		added.become(active)
-		return true, c.plane.apply(ctx, added.offer.manifests())
+		return true, c.plane.apply(ctx, added.offer.manifests(added.Version))
 	})
 	return object{"addon": added}, nil
 }
@@ -99,6 +99,7 @@ func (a *AWS) describeAddon(c *cluster, r *http.Request) (object, error) {
 		deployment, err := c.plane.client.AppsV1().Deployments(found.offer.namespace).Get(r.Context(),
 			found.offer.deployment, metav1.GetOptions{})
 		ready = err == nil && deployment.Status.AvailableReplicas >= *deployment.Spec.Replicas
+		ready = ready && (!found.offer.callsAWS || a.hasCredentials(r.Context(), c, found.offer))
 	}
 	switch {
 	case !ready:
@@ -125,7 +126,7 @@ func (a *AWS) deleteAddon(c *cluster, r *http.Request) (object, error) {
 			if delete(c.addons, found.Name); c.Status != active {
 				return true, nil
 			}
-			return true, c.plane.remove(ctx, found.offer.manifests())
+			return true, c.plane.remove(ctx, found.offer.manifests(found.Version))
 		})
 	}
 	return object{"addon": found}, nil

@@ -2,12 +2,14 @@ package fakeaws
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -34,6 +36,24 @@ func (a *AWS) runCloudController(c *cluster) {
 		}
 		return false, nil
 	})
+}
+
+// checkUnprotected is given no ARN for a classic load balancer, which cannot be protected.
+func (a *AWS) checkUnprotected(ctx context.Context, arn string) error {
+	if arn == "" {
+		return nil
+	}
+	out, err := a.ELBv2.DescribeLoadBalancerAttributes(ctx, &elbv2.DescribeLoadBalancerAttributesInput{LoadBalancerArn: &arn})
+	if err != nil {
+		return nil // it has gone, which moto will say
+	}
+	for _, attribute := range out.Attributes {
+		if aws.ToString(attribute.Key) == "deletion_protection.enabled" && aws.ToString(attribute.Value) == "true" {
+			return refusal(http.StatusBadRequest, "OperationNotPermitted",
+				"Load balancer '%s' cannot be deleted because deletion protection is enabled", arn)
+		}
+	}
+	return nil
 }
 
 func (a *AWS) reconcileBalancer(ctx context.Context, c *cluster, service *corev1.Service) (err error) {

@@ -18,7 +18,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
-	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
 )
 
 // kubernetesVersions are only labels: every control plane runs the programs that the fake was given.
@@ -29,11 +28,11 @@ const defaultKubernetes = "1.34"
 func describeClusterVersions(r *http.Request) (object, error) {
 	var versions []object
 	for _, version := range kubernetesVersions {
-		versions = append(versions, object{
-			"clusterVersion": version,
-			"defaultVersion": version == defaultKubernetes,
-			"versionStatus":  "STANDARD_SUPPORT",
-		})
+		status := "STANDARD_SUPPORT"
+		if version == kubernetesVersions[0] {
+			status = "EXTENDED_SUPPORT"
+		}
+		versions = append(versions, object{"clusterVersion": version, "defaultVersion": version == defaultKubernetes, "versionStatus": status})
 	}
 	return page(r, "clusterVersions", versions), nil
 }
@@ -54,13 +53,35 @@ type cluster struct {
 		SecurityGroup string   `json:"clusterSecurityGroupId,omitempty"`
 	} `json:"resourcesVpcConfig"`
 	Network struct {
-		Services string `json:"serviceIpv4Cidr"`
+		Family    string `json:"ipFamily,omitempty"`
+		IPv4      string `json:"serviceIpv4Cidr,omitempty"`
+		IPv6      string `json:"serviceIpv6Cidr,omitempty"`
+		Balancing toggle `json:"elasticLoadBalancing"`
 	} `json:"kubernetesNetworkConfig"`
 	Access struct {
 		Mode string `json:"authenticationMode"`
 	} `json:"accessConfig"`
 	Bootstrap *bool `json:"bootstrapSelfManagedAddons,omitempty"`
+	Compute   struct {
+		toggle
+		Pools []string `json:"nodePools,omitempty"`
+		Role  string   `json:"nodeRoleArn,omitempty"`
+	} `json:"computeConfig"`
+	Storage struct {
+		Block toggle `json:"blockStorage"`
+	} `json:"storageConfig"`
+	Logging struct {
+		Setups []struct {
+			toggle
+			Types []string `json:"types"`
+		} `json:"clusterLogging"`
+	} `json:"logging"`
 
+	updates []*update
+	// profiles are the Fargate profiles' states, by name.
+	profiles map[string]string
+	// pools are the instances that Auto Mode has launched, by node pool.
+	pools      map[string][]machine
 	plane      *plane
 	interfaces []string
 	addons     map[string]*addon
@@ -69,11 +90,19 @@ type cluster struct {
 	entries map[string]string
 }
 
+type toggle struct {
+	Enabled bool `json:"enabled"`
+}
+
+func (c *cluster) isIPv6() bool { return c.Network.Family == "ipv6" }
+
+func (c *cluster) services() string { return cmp.Or(c.Network.IPv6, c.Network.IPv4) }
+
 func (c *cluster) isBootstrapped() bool { return c.Bootstrap == nil || *c.Bootstrap }
 
 // ownerTags are those that EKS puts on what it makes in EC2.
-func (c *cluster) ownerTags(kind types.ResourceType) []types.TagSpecification {
-	return TagsFor(kind, "aws:eks:cluster-name", c.Name, "kubernetes.io/cluster/"+c.Name, "owned")
+func (c *cluster) ownerTags(kind types.ResourceType, more ...string) []types.TagSpecification {
+	return TagsFor(kind, append(more, "aws:eks:cluster-name", c.Name, "kubernetes.io/cluster/"+c.Name, "owned")...)
 }
 
 // TagsFor makes EC2 tags of keys and values in turn.
@@ -106,16 +135,22 @@ func (a *AWS) createCluster(r *http.Request) (object, error) {
 	}
 	subnetsErr := a.checkSubnets(r.Context(), c)
 	roleErr := a.checkRole(r.Context(), c.RoleARN, "eks.amazonaws.com", "AmazonEKSClusterPolicy")
-	if err := cmp.Or(subnetsErr, roleErr); err != nil {
+	if err := cmp.Or(subnetsErr, roleErr, a.checkAutoMode(r.Context(), c)); err != nil {
 		return nil, err
 	}
 	c.ARN = fmt.Sprintf("arn:aws:eks:%s:%s:cluster/%s", Region, Account, c.Name)
 	c.CreatedAt = time.Now().Unix()
-	c.Network.Services = "10.96.0.0/16"
+	if c.isIPv6() {
+		c.Network.IPv6 = "fd12:3456:789a::/108" // only a label, like the version
+	} else {
+		c.Network.IPv4 = "10.96.0.0/16"
+	}
+	c.profiles = map[string]string{}
+	c.pools = map[string][]machine{}
 	c.addons = map[string]*addon{}
 	c.groups = map[string]*nodeGroup{}
 	c.entries = map[string]string{}
-	c.plane, err = a.startPlane(c.Name)
+	c.plane, err = a.startPlane(c.Name, c.Version)
 	if err != nil {
 		return nil, err
 	}
@@ -132,6 +167,9 @@ func (a *AWS) checkSubnets(ctx context.Context, c *cluster) error {
 	}
 	zones := map[string]bool{}
 	for _, subnet := range out.Subnets {
+		if c.isIPv6() && (len(subnet.Ipv6CidrBlockAssociationSet) == 0 || !aws.ToBool(subnet.AssignIpv6AddressOnCreation)) {
+			return invalid("Subnet %s must have an IPv6 block and assign IPv6 addresses", *subnet.SubnetId)
+		}
 		c.VPC.ID = *subnet.VpcId
 		zones[*subnet.AvailabilityZone] = true
 	}
@@ -153,12 +191,11 @@ func (a *AWS) checkRole(ctx context.Context, arn, service, policy string) error 
 		!strings.Contains(aws.ToString(role.Role.AssumeRolePolicyDocument), service) {
 		return invalid("Role with arn: %s, could not be assumed because it does not exist or the trusted entity is not correct", arn)
 	}
-	attached, err := a.IAM.ListAttachedRolePolicies(ctx, &iam.ListAttachedRolePoliciesInput{RoleName: &name})
-	if err == nil && !slices.ContainsFunc(attached.AttachedPolicies, func(p iamtypes.AttachedPolicy) bool { return *p.PolicyName == policy }) {
+	if policy != "" && !a.hasPolicy(ctx, arn, policy) {
 		return invalid("The provided role doesn't have the Amazon EKS Managed Policies associated with it. "+
 			"Please ensure the following policy is attached: %s", policy)
 	}
-	return err
+	return nil
 }
 
 func (a *AWS) activate(ctx context.Context, c *cluster) (bool, error) {
@@ -186,8 +223,12 @@ func (a *AWS) activate(ctx context.Context, c *cluster) (bool, error) {
 	}
 	for _, offer := range catalogue {
 		if offer.bootstrapped && c.isBootstrapped() {
-			err = errors.Join(err, c.plane.apply(ctx, offer.manifests()))
+			err = errors.Join(err, c.plane.apply(ctx, offer.manifests(offer.versionsFor(c.Version)[0])))
 		}
+	}
+	err = errors.Join(err, c.plane.installHosted(ctx), a.deliverLogs(ctx, c), a.startAutoMode(ctx, c))
+	if a.behaviour.GuardDuty {
+		err = errors.Join(err, a.addGuardDuty(ctx, c))
 	}
 	c.Endpoint = c.plane.url
 	c.Authority.Data = base64.StdEncoding.EncodeToString(c.plane.authority.Cert)
@@ -210,14 +251,19 @@ func (a *AWS) deleteCluster(c *cluster, _ *http.Request) (object, error) {
 		return object{"cluster": c}, nil
 	case len(c.groups) > 0:
 		return nil, inUse("Cluster has nodegroups attached: %v", slices.Sorted(maps.Keys(c.groups)))
-	case c.Status == creating, a.firstFew("update "+c.Token, a.behaviour.HiddenUpdates):
+	case len(c.profiles) > 0:
+		return nil, inUse("Cluster has Fargate profiles attached: %v", slices.Sorted(maps.Keys(c.profiles)))
+	case c.Status == creating, c.isUpdating(), a.firstFew("update "+c.Token, a.behaviour.HiddenUpdates):
 		return nil, inUse("Cannot delete because cluster %s currently has an update in progress", c.Name)
 	}
 	c.become(deleting)
 	a.later(func(ctx context.Context) (_ bool, err error) {
 		c.plane.close()
 		delete(a.clusters, c.Name)
-		err = a.deleteInterfaces(ctx, c.interfaces)
+		err = errors.Join(a.deleteInterfaces(ctx, c.interfaces), a.deliverLogs(ctx, c))
+		for _, machines := range c.pools {
+			err = errors.Join(err, a.terminate(ctx, machines))
+		}
 		// EKS says nothing when it has to leave the group behind.
 		if a.checkUnused(ctx, c.VPC.SecurityGroup) == nil {
 			_, deleteErr := a.EC2.DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: &c.VPC.SecurityGroup})

@@ -72,6 +72,19 @@ func (a *AWS) eksRoutes() *http.ServeMux {
 	}))
 	inCluster("POST", "/node-groups/{group}/update-config", "UpdateNodegroupConfig", withGroup(a.resizeNodeGroup))
 	inCluster("DELETE", "/node-groups/{group}", "DeleteNodegroup", withGroup(a.deleteNodeGroup))
+	add("GET /addons/configuration-schemas", "DescribeAddonConfiguration", describeAddonConfiguration)
+	inCluster("POST", "/pod-identity-associations", "CreatePodIdentityAssociation", a.createAssociation)
+	inCluster("GET", "/pod-identity-associations", "ListPodIdentityAssociations", listAssociations)
+	inCluster("POST", "/updates", "UpdateClusterVersion", a.upgradeCluster)
+	inCluster("POST", "/node-groups/{group}/update-version", "UpdateNodegroupVersion", withGroup(a.upgradeNodeGroup))
+	inCluster("POST", "/addons/{addon}/update", "UpdateAddon", a.upgradeAddon)
+	inCluster("GET", "/updates", "ListUpdates", listUpdates)
+	inCluster("GET", "/updates/{update}", "DescribeUpdate", describeUpdate)
+	inCluster("POST", "/fargate-profiles", "CreateFargateProfile", createFargateProfile)
+	inCluster("GET", "/fargate-profiles", "ListFargateProfiles", func(c *cluster, r *http.Request) (object, error) {
+		return namesPage(r, "fargateProfileNames", c.profiles), nil
+	})
+	inCluster("DELETE", "/fargate-profiles/{profile}", "DeleteFargateProfile", a.deleteFargateProfile)
 	return routes
 }
 

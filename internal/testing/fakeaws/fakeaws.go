@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -63,12 +64,33 @@ type Behaviour struct {
 	JoinTimeout time.Duration
 	// BreakEndpointAt is an action, such as eks:CreateAddon, from which on every cluster answers 503.
 	BreakEndpointAt string
+	// GuardDuty puts an endpoint and a security group in the VPC of each cluster.
+	GuardDuty bool
+	// CallerInVPC makes a cluster drop connections until its security group admits the VPC on port 443.
+	CallerInVPC bool
+	// IdentityLag is how long a Pod Identity association takes to reach the webhook.
+	IdentityLag time.Duration
+	// SigningLag is how long a new node's kubelet has no serving certificate.
+	SigningLag time.Duration
+	// VersionLag is how long an old apiserver, or an old node, outlasts the update that replaced it.
+	VersionLag time.Duration
+	// UpgradeBlocked makes a readiness insight block a cluster's upgrade, and a disruption budget a node group's, unless it is forced.
+	UpgradeBlocked bool
+	// NATLag is how long a NAT gateway is pending.
+	NATLag time.Duration
+	// NATFails makes each new NAT gateway fail.
+	NATFails bool
+	// AutoModeLag is how long after ACTIVE an Auto Mode cluster gets its CRDs.
+	AutoModeLag time.Duration
+	// AgentLag is how many commands an instance refuses before its SSM agent has registered.
+	AgentLag int
 }
 
 // Awkward shows every lag that a correct client lives through.
 var Awkward = Behaviour{
 	Delay: 300 * time.Millisecond, RoleLag: 2, ListLag: 2, UseLag: 1, EndpointLag: 2, RecoveryLag: time.Second,
-	HiddenUpdates: 2, StaleReads: 2, ThrottleEvery: 17, JoinTimeout: time.Minute,
+	HiddenUpdates: 2, StaleReads: 2, ThrottleEvery: 17, JoinTimeout: time.Minute, GuardDuty: true, AgentLag: 2,
+	IdentityLag: time.Second, SigningLag: time.Second, VersionLag: time.Second, NATLag: time.Second, AutoModeLag: time.Second,
 }
 
 // Config is an account to start.
@@ -77,8 +99,10 @@ type Config struct {
 	// Dir holds the control planes.
 	Dir string
 	// Programs is the folder of the Kubernetes programs. With none, clusters are only records, whose endpoints refuse connections.
-	Programs  string
-	Behaviour Behaviour
+	Programs string
+	// APIServers is how many are behind each cluster's endpoint. Zero means one.
+	APIServers int
+	Behaviour  Behaviour
 }
 
 // AWS is a running account.
@@ -97,6 +121,8 @@ type AWS struct {
 	life   context.Context //nolint:containedctx // it is the account's own lifetime
 	end    context.CancelFunc
 	work   sync.WaitGroup
+	// current is the behaviour, for the clusters' own servers, which are called while mu is held.
+	current atomic.Pointer[Behaviour]
 
 	// mu makes each call and each change of state one step, and guards all below.
 	mu        sync.Mutex
@@ -106,8 +132,15 @@ type AWS struct {
 	counts    map[string]int
 	unlisted  map[string]int
 	clusters  map[string]*cluster
-	// joined is the cluster of each Auto Scaling group's nodes.
-	joined   map[string]*cluster
+	// joined is how each Auto Scaling group's instances join a cluster.
+	joined map[string]joining
+	// userData is that of launch templates' later versions, by the ids of the template and the image.
+	userData map[string]string
+	nats     map[string]*natGateway
+	// routed has the subnets with a route table of their own.
+	routed map[string]bool
+	// uploads are the S3 URLs to which nodes have sent their logs.
+	uploads  []string
 	failures []error
 }
 
@@ -122,9 +155,11 @@ func Start(config Config) (*AWS, error) {
 		URL: "http://" + listener.Addr().String(), config: config, behaviour: config.Behaviour,
 		EC2: ec2.NewFromConfig(direct), IAM: iam.NewFromConfig(direct), AutoScaling: autoscaling.NewFromConfig(direct),
 		ELB: elb.NewFromConfig(direct), ELBv2: elbv2.NewFromConfig(direct),
-		counts: map[string]int{}, unlisted: map[string]int{}, clusters: map[string]*cluster{}, joined: map[string]*cluster{},
+		counts: map[string]int{}, unlisted: map[string]int{}, clusters: map[string]*cluster{}, joined: map[string]joining{},
+		nats: map[string]*natGateway{}, routed: map[string]bool{}, userData: map[string]string{},
 	}
 	a.life, a.end = context.WithCancel(context.Background())
+	a.current.Store(&config.Behaviour)
 	a.routes = a.eksRoutes()
 	a.server = newServer(http.HandlerFunc(a.serve))
 	go a.server.Serve(listener) //nolint:errcheck // it ends with Close
@@ -154,7 +189,9 @@ func (a *AWS) Env() []string {
 		"AWS_USE_FIPS_ENDPOINT=false", "AWS_USE_DUALSTACK_ENDPOINT=false",
 	}
 	// A service's own endpoint would win over the general one.
-	for _, service := range []string{"EKS", "EC2", "IAM", "STS", "S3", "AUTO_SCALING", "ELASTIC_LOAD_BALANCING", "ELASTIC_LOAD_BALANCING_V2"} {
+	for _, service := range []string{
+		"EKS", "EC2", "IAM", "STS", "S3", "SSM", "CLOUDWATCH_LOGS", "AUTO_SCALING", "ELASTIC_LOAD_BALANCING", "ELASTIC_LOAD_BALANCING_V2",
+	} {
 		variables = append(variables, fmt.Sprintf("AWS_ENDPOINT_URL_%s=%s", service, a.URL))
 	}
 	return variables
@@ -165,6 +202,7 @@ func (a *AWS) Behave(behaviour Behaviour) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.behaviour = behaviour
+	a.current.Store(&behaviour)
 }
 
 // Close stops the clusters, and returns the fake's own failures, if it had any.

@@ -26,7 +26,7 @@ type Call struct {
 // Mutates reports whether the call could change anything.
 func (c Call) Mutates() bool {
 	_, verb, _ := strings.Cut(c.Action, ":")
-	return !slices.ContainsFunc([]string{"Describe", "List", "Get", "GET", "HEAD"}, func(prefix string) bool {
+	return !slices.ContainsFunc([]string{"Describe", "List", "Get", "Simulate", "GET", "HEAD"}, func(prefix string) bool {
 		return strings.HasPrefix(verb, prefix)
 	})
 }
@@ -76,6 +76,8 @@ func (a *AWS) serve(w http.ResponseWriter, r *http.Request) {
 		if known, ok := handler.(operation); ok {
 			call.Action = "eks:" + known.name
 		}
+	} else if _, verb, targeted := strings.Cut(r.Header.Get("X-Amz-Target"), "."); targeted {
+		call.Action = service + ":" + verb
 	} else if service != "s3" && form.Has("Action") {
 		call.Action = service + ":" + form.Get("Action")
 	}
@@ -131,8 +133,10 @@ func refusal(status int, code, format string, args ...any) *apiError {
 
 func errorFor(fault Fault, service string, call Call) *apiError {
 	pick := func(eks, ec2, other string) string {
-		if code, ok := map[string]string{"eks": eks, "ec2": ec2}[service]; ok {
-			return code
+		if speaksJSON(service) {
+			return eks
+		} else if service == "ec2" {
+			return ec2
 		}
 		return other
 	}
@@ -140,7 +144,7 @@ func errorFor(fault Fault, service string, call Call) *apiError {
 	case fault == Deny:
 		return refusal(http.StatusForbidden, pick("AccessDeniedException", "UnauthorizedOperation", "AccessDenied"),
 			"You are not authorized to perform %s", call.Action)
-	case fault == Throttle && service == "eks":
+	case fault == Throttle && speaksJSON(service):
 		return refusal(http.StatusTooManyRequests, "ThrottlingException", "Rate exceeded")
 	case fault == Throttle && service == "ec2":
 		return refusal(http.StatusServiceUnavailable, "RequestLimitExceeded", "Request limit exceeded.")
@@ -151,8 +155,12 @@ func errorFor(fault Fault, service string, call Call) *apiError {
 		"An internal error has occurred")
 }
 
+func speaksJSON(service string) bool {
+	return service == "eks" || service == "ssm" || service == "logs"
+}
+
 func (e *apiError) write(w http.ResponseWriter, service string) {
-	if service == "eks" {
+	if speaksJSON(service) {
 		w.Header().Set("X-Amzn-ErrorType", e.code)
 		writeJSON(w, e.status, object{"message": e.message, "validZones": e.validZones})
 		return

@@ -34,10 +34,24 @@ func (a *AWS) Inventory(ctx context.Context) (all []string, _ error) {
 	targets := listAll(ctx, a.ELBv2.DescribeTargetGroups, &err)
 	roles := listAll(ctx, a.IAM.ListRoles, &err)
 	profiles := listAll(ctx, a.IAM.ListInstanceProfiles, &err)
-	if err != nil {
+	addresses := listAll(ctx, a.EC2.DescribeAddresses, &err)
+	nats := listAll(ctx, a.EC2.DescribeNatGateways, &err)
+	egress := listAll(ctx, a.EC2.DescribeEgressOnlyInternetGateways, &err)
+	endpoints := listAll(ctx, a.EC2.DescribeVpcEndpoints, &err)
+	logGroups, logsErr := a.logGroups(ctx)
+	if err := errors.Join(err, logsErr); err != nil {
 		return nil, err
 	}
+	liveNATs := slices.DeleteFunc(nats.NatGateways, func(n ec2types.NatGateway) bool { return n.State == ec2types.NatGatewayStateDeleted })
+	liveEndpoints := slices.DeleteFunc(endpoints.VpcEndpoints, func(e ec2types.VpcEndpoint) bool { return e.State == "deleted" })
 	all = slices.Concat(
+		lines("address", addresses.Addresses, func(a ec2types.Address) *string { return a.AllocationId }),
+		lines("nat-gateway", liveNATs, func(n ec2types.NatGateway) *string { return n.NatGatewayId }),
+		lines("egress-gateway", egress.EgressOnlyInternetGateways, func(g ec2types.EgressOnlyInternetGateway) *string {
+			return g.EgressOnlyInternetGatewayId
+		}),
+		lines("endpoint", liveEndpoints, func(e ec2types.VpcEndpoint) *string { return e.VpcEndpointId }),
+		lines("log-group", logGroups, aws.String),
 		lines("vpc", vpcs.Vpcs, func(v ec2types.Vpc) *string { return v.VpcId }),
 		lines("subnet", subnets.Subnets, func(s ec2types.Subnet) *string { return s.SubnetId }),
 		lines("gateway", gateways.InternetGateways, func(g ec2types.InternetGateway) *string { return g.InternetGatewayId }),
@@ -65,6 +79,7 @@ func (a *AWS) Inventory(ctx context.Context) (all []string, _ error) {
 	}
 	for _, c := range a.clusters {
 		all = slices.Concat(all, []string{"cluster " + c.Name},
+			lines("association", c.plane.hosted.all(), func(a association) *string { return &a.Account }),
 			lines("node-group", slices.Collect(maps.Keys(c.groups)), aws.String), lines("add-on", slices.Collect(maps.Keys(c.addons)), aws.String))
 	}
 	slices.Sort(all)

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 )
@@ -27,8 +27,9 @@ type nodeGroup struct {
 	Scaling       scaling  `json:"scalingConfig"`
 	AMIType       string   `json:"amiType,omitempty"`
 	InstanceTypes []string `json:"instanceTypes"`
+	Version       string   `json:"version"`
 
-	instances []string
+	machines []machine
 }
 
 func withGroup(answer func(*cluster, *nodeGroup, *http.Request) (object, error)) func(*cluster, *http.Request) (object, error) {
@@ -58,12 +59,43 @@ func (a *AWS) createNodeGroup(c *cluster, r *http.Request) (object, error) {
 	if err := a.checkRole(r.Context(), group.Role, "ec2.amazonaws.com", "AmazonEKSWorkerNodePolicy"); err != nil {
 		return nil, err
 	}
+	if err := a.checkOffered(r.Context(), group); err != nil {
+		return nil, err
+	}
+	group.Version = c.Version
 	group.Scaling = cmp.Or(group.Scaling, scaling{1, 2, 2})
 	group.CreatedAt = time.Now().Unix()
 	group.become(creating)
 	c.groups[group.Name] = group
 	a.bringUp(c, group)
 	return object{"nodegroup": group}, nil
+}
+
+// checkOffered asks only about the types with accelerators, since moto is slow to answer and the others are everywhere.
+func (a *AWS) checkOffered(ctx context.Context, group *nodeGroup) error {
+	for _, name := range group.InstanceTypes {
+		if strings.HasPrefix(name, "m") || strings.HasPrefix(name, "t3") {
+			continue
+		}
+		subnets, subnetsErr := a.EC2.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{SubnetIds: group.Subnets})
+		offered, err := a.EC2.DescribeInstanceTypeOfferings(ctx, &ec2.DescribeInstanceTypeOfferingsInput{
+			LocationType: types.LocationTypeAvailabilityZone, Filters: []types.Filter{filter("instance-type", name)},
+		})
+		if err := errors.Join(subnetsErr, err); err != nil {
+			return err
+		}
+		for _, subnet := range subnets.Subnets {
+			there := func(offering types.InstanceTypeOffering) bool { return *offering.Location == *subnet.AvailabilityZone }
+			if !slices.ContainsFunc(offered.InstanceTypeOfferings, there) {
+				return invalid("Instance type %s is not supported in Availability Zone %s", name, *subnet.AvailabilityZone)
+			}
+		}
+	}
+	return nil
+}
+
+func (g *nodeGroup) nodes() nodeSet {
+	return nodeSet{name: g.Name, role: g.Role, subnet: g.Subnets[0], labels: map[string]string{"eks.amazonaws.com/nodegroup": g.Name}}
 }
 
 func (a *AWS) bringUp(c *cluster, group *nodeGroup) {
@@ -75,35 +107,30 @@ func (a *AWS) bringUp(c *cluster, group *nodeGroup) {
 		if err := a.setInstances(ctx, c, group, group.Scaling.Desired); err != nil {
 			return true, err
 		}
-		trouble, err := a.join(ctx, c, group.Name, map[string]string{"eks.amazonaws.com/nodegroup": group.Name}, group.instances)
+		trouble, err := a.join(ctx, c, group.nodes(), group.machines)
 		if trouble == "" {
 			group.become(active)
 		} else if time.Since(began) > a.behaviour.JoinTimeout {
-			group.become(createFailed, issue{Code: "NodeCreationFailure", Message: trouble, ResourceIDs: group.instances})
+			group.become(createFailed, issue{Code: "NodeCreationFailure", Message: trouble, ResourceIDs: instancesOf(group.machines)})
 		}
 		return group.Status == active || group.Status == createFailed, err
 	})
 }
 
 func (a *AWS) setInstances(ctx context.Context, c *cluster, group *nodeGroup, count int) error {
-	if len(group.instances) > count {
-		_, err := a.EC2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: group.instances[count:]})
-		group.instances = group.instances[:count]
-		return errors.Join(err, a.releaseInterfaces(ctx))
+	if len(group.machines) > count {
+		spare := group.machines[count:]
+		group.machines = group.machines[:count]
+		return a.terminate(ctx, spare)
 	}
-	for len(group.instances) < count {
-		out, err := a.EC2.RunInstances(ctx, &ec2.RunInstancesInput{
-			ImageId:          aws.String("ami-0000000000000a002"),
-			MinCount:         aws.Int32(1),
-			MaxCount:         aws.Int32(1),
-			SubnetId:         &group.Subnets[len(group.instances)%len(group.Subnets)],
-			SecurityGroupIds: []string{c.VPC.SecurityGroup}, TagSpecifications: c.ownerTags(types.ResourceTypeInstance),
-		})
+	for len(group.machines) < count {
+		launched, err := a.launch(ctx, c, group.Subnets[len(group.machines)%len(group.Subnets)],
+			"eks:cluster-name", c.Name, "eks:nodegroup-name", group.Name, "aws:autoscaling:groupName", "eks-"+group.Name)
 		if err != nil {
 			return err
 		}
-		group.instances = append(group.instances, *out.Instances[0].InstanceId)
-		if len(group.instances) == 1 {
+		group.machines = append(group.machines, launched)
+		if len(group.machines) == 1 {
 			if err := a.leakInterface(ctx, c, group.Subnets[0]); err != nil {
 				return err
 			}
@@ -130,7 +157,7 @@ func (a *AWS) deleteNodeGroup(c *cluster, group *nodeGroup, _ *http.Request) (ob
 		group.become(deleting)
 		a.later(func(ctx context.Context) (bool, error) {
 			delete(c.groups, group.Name)
-			_, err := c.plane.setNodes(ctx, group.Name, nil, nil)
+			_, err := c.plane.setNodes(ctx, group.nodes(), nil, true)
 			return true, errors.Join(err, a.setInstances(ctx, c, group, 0))
 		})
 	}

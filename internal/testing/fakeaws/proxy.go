@@ -23,9 +23,13 @@ import (
 
 // lagging maps the calls that create something to the call that is slow to list it.
 var lagging = map[string]string{
-	"ec2:CreateVpc":             "ec2:DescribeVpcs",
-	"ec2:CreateSubnet":          "ec2:DescribeSubnets",
-	"ec2:CreateInternetGateway": "ec2:DescribeInternetGateways",
+	"ec2:CreateVpc":                       "ec2:DescribeVpcs",
+	"ec2:CreateSubnet":                    "ec2:DescribeSubnets",
+	"ec2:CreateInternetGateway":           "ec2:DescribeInternetGateways",
+	"ec2:AllocateAddress":                 "ec2:DescribeAddresses",
+	"ec2:CreateNatGateway":                "ec2:DescribeNatGateways",
+	"ec2:CreateRouteTable":                "ec2:DescribeRouteTables",
+	"ec2:CreateEgressOnlyInternetGateway": "ec2:DescribeEgressOnlyInternetGateways",
 }
 
 // firstUses maps the calls that refer to something new to its parameter, and to the error while EC2 has not heard of it.
@@ -35,6 +39,8 @@ var firstUses = map[string]struct{ parameter, code string }{
 	"ec2:ModifySubnetAttribute": {"SubnetId", "InvalidSubnetID.NotFound"},
 	"ec2:AttachInternetGateway": {"InternetGatewayId", "InvalidInternetGatewayID.NotFound"},
 	"ec2:CreateRoute":           {"GatewayId", "InvalidGatewayID.NotFound"},
+	"ec2:AssociateRouteTable":   {"RouteTableId", "InvalidRouteTableID.NotFound"},
+	"ec2:CreateNatGateway":      {"AllocationId", "InvalidAllocationID.NotFound"},
 }
 
 func (a *AWS) serveMoto(w *httptest.ResponseRecorder, r *http.Request, action string, form url.Values, body []byte) {
@@ -45,14 +51,22 @@ func (a *AWS) serveMoto(w *httptest.ResponseRecorder, r *http.Request, action st
 		return
 	}
 	err := a.checkAsAWS(r.Context(), action, form)
-	if err == nil {
+	switch {
+	case err != nil:
+	case action == "iam:SimulatePrincipalPolicy":
+		err = a.simulatePolicy(r.Context(), w, form)
+	case action == "ec2:CreateLaunchTemplateVersion":
+		err = a.createTemplateVersion(w, r, form)
+	case service == "ssm":
+		err = a.serveSSM(w, r, verb, body)
+	default:
 		err = a.forward(w, r, body)
 	}
 	if err == nil && w.Code == http.StatusOK {
 		if list, ok := lagging[action]; ok {
 			a.unlisted[list] = a.behaviour.ListLag
 		}
-		err = a.followScaling(r.Context(), action, form.Get("AutoScalingGroupName"))
+		err = errors.Join(a.followScaling(r.Context(), action, form), a.followNetwork(r.Context(), w, action, form))
 	}
 	if err != nil {
 		*w = *httptest.NewRecorder()
@@ -95,6 +109,23 @@ func (a *AWS) checkAsAWS(ctx context.Context, action string, form url.Values) er
 	}
 	var id string
 	switch action {
+	case "ec2:CreateRoute":
+		if gateway := form.Get("GatewayId"); gateway != "" && a.firstFew("attached "+gateway, a.behaviour.UseLag) {
+			return refusal(http.StatusBadRequest, "InvalidParameterValue",
+				"route table %s and network gateway %s belong to different networks", form.Get("RouteTableId"), gateway)
+		}
+		return nil
+	case "ec2:DescribeNetworkInterfaces":
+		if !form.Has("MaxResults") {
+			return refusal(http.StatusBadRequest, "OperationNotPermitted", "This account must paginate DescribeNetworkInterfaces")
+		}
+		return nil
+	case "ec2:TerminateInstances":
+		return a.checkNotAutoMode(form.Get("InstanceId.1"))
+	case "ec2:ReleaseAddress":
+		return a.checkAddressIsFree(form.Get("AllocationId"))
+	case "elasticloadbalancing:DeleteLoadBalancer":
+		return a.checkUnprotected(ctx, form.Get("LoadBalancerArn"))
 	case "autoscaling:CreateAutoScalingGroup":
 		out, err := a.AutoScaling.DescribeAutoScalingGroups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{
 			AutoScalingGroupNames: []string{form.Get("AutoScalingGroupName")},
@@ -109,6 +140,9 @@ func (a *AWS) checkAsAWS(ctx context.Context, action string, form url.Values) er
 		id = form.Get("GroupId")
 	case "ec2:DeleteVpc":
 		id = form.Get("VpcId")
+		if err := a.checkNoEgressGateway(ctx, id); err != nil {
+			return err
+		}
 	case "ec2:DetachInternetGateway":
 		id = publicAddressesOf(form.Get("VpcId"))
 	case "ec2:DeleteNetworkInterface":
@@ -141,6 +175,11 @@ func (a *AWS) inUse(ctx context.Context) (used []string, _ error) {
 	balancers, balancersErr := a.ELBv2.DescribeLoadBalancers(ctx, &elbv2.DescribeLoadBalancersInput{})
 	if err := errors.Join(interfacesErr, groupsErr, gatewaysErr, classicErr, balancersErr); err != nil {
 		return nil, err
+	}
+	for _, nat := range a.nats {
+		if !nat.released {
+			used = append(used, publicAddressesOf(nat.vpc))
+		}
 	}
 	for _, eni := range interfaces.NetworkInterfaces {
 		used = append(used, aws.ToString(eni.SubnetId))
