@@ -27,24 +27,29 @@ var knownWorkloads = map[string][]string{
 	"metrics-server":         {"deployment/metrics-server"},
 }
 
-// bootstrapped are in every cluster that we create, whether or not they are asked for.
+// bootstrapped are in every cluster that we create but for Auto Mode's, whether or not they are asked for.
 var bootstrapped = []string{"vpc-cni", "kube-proxy", "coredns"}
 
 // fieldManager is the name under which EKS applies an add-on's objects.
 const fieldManager = "eks"
 
-func (p *Provider) addonChecks() []gate.Check {
+// addonChecks is told the version at which to expect each add-on, which may be known only once that has been resolved.
+func (p *Provider) addonChecks(expect func(asked addon) addon) []gate.Check {
 	var names []string
-	if !p.isStatic() {
+	if !p.isStatic() && !p.options.AutoMode {
 		names = slices.Clone(bootstrapped)
 	}
 	var all []gate.Check
 	for _, a := range p.addons {
 		names = append(names, a.Name)
-		all = append(all, p.addonCheck(a))
+		all = append(all, p.addonCheck(a, expect))
 	}
 	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
+	return append(all, workloadChecks(slices.Compact(names)...)...)
+}
+
+func workloadChecks(addons ...string) (all []gate.Check) {
+	for _, name := range addons {
 		known, _ := checks.Targets(knownWorkloads[name], checks.Options{Namespace: metav1.NamespaceSystem}) // a test parses them all
 		all = append(all, known...)
 	}
@@ -52,11 +57,11 @@ func (p *Provider) addonChecks() []gate.Check {
 }
 
 // addonCheck looks for what an add-on installed only once it is ACTIVE, since until then there may be more to come.
-func (p *Provider) addonCheck(a addon) gate.Check {
+func (p *Provider) addonCheck(a addon, expect func(addon) addon) gate.Check {
 	name := "addon/" + a.Name
 	status := p.paced(func(ctx context.Context, account *eksaccount.Account) (gate.Observation, error) {
 		found, err := account.Addon(ctx, p.name, a.Name)
-		return judgeAddon(a, found), err
+		return judgeAddon(expect(a), found), err
 	})
 	return gate.Check{Name: name, Expected: "it to be ACTIVE", Observe: func(ctx context.Context, view *gate.View) gate.Observation {
 		if seen := status(ctx, view); seen.State != gate.Holds {
@@ -129,7 +134,7 @@ type installedList struct {
 // That leaves out the webhooks inside EKS's own control plane.
 func listInstalled(ctx context.Context, view *gate.View) (found installed, _ error) {
 	// Not view.List: a watch may lag behind EKS's word that the add-on is ACTIVE.
-	client := (*kube.View)(view).Client()
+	client := clientOf(view)
 	services := map[string]bool{}
 	served := func(service *admissionv1.ServiceReference) bool {
 		return service != nil && services[service.Namespace+"/"+service.Name]

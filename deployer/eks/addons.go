@@ -20,7 +20,7 @@ const (
 
 // nodeAgents are the add-ons that have only a DaemonSet. Any other may have a Deployment, and so
 // be DEGRADED without nodes, and stay so for a quarter of an hour after its pods are ready.
-var nodeAgents = []string{"vpc-cni", "kube-proxy", "eks-pod-identity-agent"}
+var nodeAgents = []string{"vpc-cni", "kube-proxy", identityAgent}
 
 func momentOf(name string) moment {
 	if slices.Contains(nodeAgents, name) {
@@ -44,12 +44,12 @@ func createAddons(now moment) step {
 }
 
 // afterAgents lets a resumed run replace a network add-on whose failure has kept the nodes from being ready.
-func afterAgents(addNodes step) step {
+func afterAgents(next step) step {
 	return func(ctx context.Context, s *session) error {
 		if err := createAddons(beforeNodes)(ctx, s); err != nil {
 			return err
 		}
-		return addNodes(ctx, s)
+		return next(ctx, s)
 	}
 }
 

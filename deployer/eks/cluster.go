@@ -15,6 +15,11 @@ import (
 
 // createCluster ends at ACTIVE, which comes before the endpoint works. The gate waits for that.
 func createCluster(ctx context.Context, s *session) error {
+	if s.options.ClusterLogging {
+		if err := s.createLogGroup(ctx); err != nil {
+			return err
+		}
+	}
 	if !s.isStatic() {
 		if _, err := s.ensure(ctx, wanted{kind: eksaccount.Cluster, name: s.name, find: s.findCluster, create: s.requestCluster}); err != nil {
 			return explainZones(err)
@@ -35,6 +40,11 @@ func createCluster(ctx context.Context, s *session) error {
 	}); err != nil {
 		return err
 	}
+	if len(s.options.SubnetIDs) > 0 && cluster.ResourcesVpcConfig != nil {
+		if err := s.admitVPC(ctx, cluster.ResourcesVpcConfig); err != nil {
+			return err
+		}
+	}
 	return s.writeKubeconfig(ctx, s.Account, cluster)
 }
 
@@ -48,7 +58,7 @@ func (s *session) findCluster(ctx context.Context) (string, error) {
 
 func (s *session) requestCluster(ctx context.Context) (string, error) {
 	r := s.journal.read()
-	return s.name, eksaccount.ErrorOf(s.EKS.CreateCluster(ctx, &awseks.CreateClusterInput{
+	input := &awseks.CreateClusterInput{
 		Name: &s.name, Version: &r.Version, RoleArn: &r.ClusterRole, Tags: r.Tags,
 		// The private endpoint is for nodes in existing subnets with no way out.
 		ResourcesVpcConfig: &types.VpcConfigRequest{
@@ -61,7 +71,15 @@ func (s *session) requestCluster(ctx context.Context) (string, error) {
 			AuthenticationMode:                      types.AuthenticationModeApiAndConfigMap,
 			BootstrapClusterCreatorAdminPermissions: aws.Bool(true),
 		},
-	}, func(options *awseks.Options) {
+		KubernetesNetworkConfig: &types.KubernetesNetworkConfigRequest{IpFamily: types.IpFamily(s.options.IPFamily)},
+	}
+	if s.options.AutoMode {
+		enableAutoMode(input, r.NodeRole)
+	}
+	if s.options.ClusterLogging {
+		input.Logging = everyLog
+	}
+	return s.name, eksaccount.ErrorOf(s.EKS.CreateCluster(ctx, input, func(options *awseks.Options) {
 		for name, values := range s.options.CreateClusterHeader {
 			for _, value := range values {
 				options.APIOptions = append(options.APIOptions, smithyhttp.AddHeaderValue(name, value))

@@ -60,6 +60,13 @@ func (r *run) staysShut(phases []phase.Phase, reasons ...string) {
 	}
 }
 
+// proves waits for a check to hold.
+func (r *run) proves(check gate.Check) {
+	r.t.Helper()
+	_, err := gateOf(check).Wait(testkit.Context(r.t), got(gate.LoadCluster(r.provider().Kubeconfig(), "")))
+	testkit.Must(r.t, err)
+}
+
 // alone is one phase, needing no other.
 func (r *run) alone(name string) []phase.Phase {
 	phases := r.provider().Phases()
@@ -163,7 +170,7 @@ func TestOnlyAddonsThatNodesNeedComeBeforeThem(t *testing.T) {
 	r := newRun(t, account, Options{Addons: []string{"vpc-cni", "kube-proxy", "coredns", "metrics-server", webhookAddon}})
 	testkit.Must(t, r.act(testkit.Context(t), createAddonsPhase))
 	made := slices.DeleteFunc(account.List(), func(line string) bool { return !strings.HasPrefix(line, "add-on ") })
-	if !slices.Equal(made, []string{"add-on kube-proxy", "add-on vpc-cni"}) {
+	if !slices.Equal(made, []string{"add-on " + identityAgent, "add-on kube-proxy", "add-on vpc-cni"}) {
 		t.Errorf("before the nodes there is %q", made)
 	}
 	testkit.Must(t, r.down())

@@ -40,6 +40,33 @@ func TestAJobCanBeRehearsed(t *testing.T) {
 	shell.NothingRuns()
 }
 
+func TestEachFeatureCanBeRehearsed(t *testing.T) {
+	testkit.Long(t)
+	// Each has its flags, and the phases that the suite must have followed besides the usual ones.
+	for name, c := range map[string]struct{ flags, phases string }{
+		"identity":     {"--addons=aws-ebs-csi-driver,amazon-cloudwatch-observability", "addon-identity"},
+		"upgrade":      {"--upgrade-to=1.34 --addons=aws-ebs-csi-driver", "upgrade upgrade-nodes upgrade-addons"},
+		"nodeadm":      {"--unmanaged-nodes --upgrade-to=1.34 --node-name-strategy=SessionName --nodeadm-feature-gates=FastImagePull=true", "upgrade upgrade-nodes drain-nodes remove-nodes upgrade-addons"},
+		"bottlerocket": {"--unmanaged-nodes --user-data-format=bottlerocket --instance-type-archs=arm64 --set-cluster-dns-ip", ""},
+		"bootstrap.sh": {"--unmanaged-nodes --user-data-format=bootstrap.sh --kubernetes-version=1.32 --ami=" + amazonLinux2, ""},
+		"private":      {"--private-subnets --ip-family=ipv6", ""},
+		"auto":         {"--auto-mode --upgrade-to=1.34 --log-bucket=logs", "node-pool upload-node-logs upgrade upgrade-nodes upgrade-addons"},
+		"logs":         {"--log-bucket=logs --enable-cluster-logging", "upload-node-logs"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			shell := testkit.NewShell(t, "cmd/kubetest2-phasegate", "cmd/kubetest2-tester-phasegate")
+			job := []string{filepath.Join(testkit.Root(), "hack", "fake-aws"), "kubetest2-phasegate", "--provider=eks", "--nodes=2", "--up", "--down", "--test=phasegate"}
+			output := shell.Run(0, append(job, strings.Fields(c.flags)...)...).Output
+			testkit.Contains(t, output, "fake-aws: nothing is left in the account")
+			testkit.Lacks(t, output, "not all", "X-Amz-Signature")
+			cases := testkit.ReadJUnit(t, shell.Dir, "_artifacts", "junit_phasegate.xml")
+			for _, boundary := range strings.Fields("control-plane create-addons nodes wait-addons " + c.phases) {
+				cases.Passed(t, boundary, boundary+"/apiserver")
+			}
+		})
+	}
+}
+
 func TestAFaultAfterTheControlPlaneFailsTheSuiteBeforeAnyNodeGroup(t *testing.T) {
 	account := newAccount(t, fakeaws.Config{Programs: testkit.Programs(t), Behaviour: fakeaws.Behaviour{BreakEndpointAt: "eks:CreateAddon"}})
 	before := account.List()
@@ -59,24 +86,32 @@ func TestAFaultAfterTheControlPlaneFailsTheSuiteBeforeAnyNodeGroup(t *testing.T)
 	account.IsAsItWas(before)
 }
 
-func TestUnmanagedNodesAfterAKillAndALostRunDirectory(t *testing.T) {
-	account := newAccount(t, fakeaws.Config{Programs: testkit.Programs(t), Behaviour: fakeaws.Behaviour{RoleLag: 2}})
-	before, shell := account.List(), newShell(t, account)
+// killAt runs a command, and kills it as the account carries out its first call of an action.
+func killAt(account fakeaws.Tested, shell *testkit.Shell, action string, argv ...string) {
 	started := make(chan *testkit.Running, 1)
 	account.Intercept(func(call fakeaws.Call) fakeaws.Fault {
-		if call.Action != "autoscaling:CreateAutoScalingGroup" {
+		if call.Action != action {
 			return fakeaws.NoFault
 		}
 		(<-started).Signal(syscall.SIGKILL)
 		return fakeaws.LoseReply
 	})
-	up := shell.Start("phasegate", "up", "--provider=eks", "--run-id=Killed.1", "--nodes=2", "--unmanaged-nodes", "--ami=ami-0000000000000a001", "--user-data-format=nodeadm")
-	started <- up
-	up.Exits(128 + int(syscall.SIGKILL))
+	command := shell.Start(argv...)
+	started <- command
+	command.Exits(128 + int(syscall.SIGKILL))
 	account.Intercept(nil)
+}
+
+func TestUnmanagedNodesAfterAKillAndALostRunDirectory(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{Programs: testkit.Programs(t), Behaviour: fakeaws.Behaviour{RoleLag: 2}})
+	before, shell := account.List(), newShell(t, account)
+	killAt(account, shell, "autoscaling:CreateAutoScalingGroup",
+		"phasegate", "up", "--provider=eks", "--run-id=Killed.1", "--nodes=2", "--unmanaged-nodes", "--ami=ami-0000000000000a001", "--user-data-format=nodeadm")
 
 	testkit.Contains(t, shell.Run(0, "phasegate", "up", "--nodes=3", "--timeout=90s").Output, "control-plane (done earlier)", "✓ wait-addons")
-	testkit.Contains(t, shell.Run(0, "kubectl", "--kubeconfig=.phasegate/kubeconfig", "get", "nodes").Stdout, "nodes-3")
+	if nodes := shell.Run(0, "kubectl", "--kubeconfig=.phasegate/kubeconfig", "get", "nodes").Stdout; strings.Count(nodes, " Ready ") != 3 {
+		t.Errorf("the nodes are:\n%s", nodes)
+	}
 	if count := account.Count("autoscaling:CreateAutoScalingGroup"); count != 1 {
 		t.Errorf("the group was created %d times", count)
 	}
@@ -116,10 +151,14 @@ func TestADryRunAndBadFlagsTouchNothing(t *testing.T) {
 			"control-plane, after network and roles\n", "wait-addons, after nodes\n", "vpc phasegate-x", "role phasegate-x-cluster",
 			"add-on coredns:default, after the nodes", "node group phasegate-x-nodes: 3 nodes")
 	}
+	testkit.Contains(t, shell.Run(0, "phasegate", "up", "--provider=eks", "--run-id=x", "--dry-run", "--private-subnets", "--ip-family=ipv6",
+		"--enable-cluster-logging", "--addons=aws-ebs-csi-driver", "--upgrade-to=1.34").Stdout,
+		"nat, after network\n", "nodes, after create-addons and nat\n", "a nat gateway and its elastic ip", "egress-only gateway",
+		"log group /aws/eks/phasegate-x/cluster", "a role and a pod identity association", "Kubernetes 1.33", "upgrade-addons, after upgrade-nodes\n")
 	testkit.Lacks(t, shell.Run(0, "phasegate", "up", "--dry-run", "--until=controllers").Stdout, "nodes")
 	for flag, want := range map[string]string{
-		"--auto-mode": "does not support kubetest2-eksapi's --auto-mode", "--ip-family=ipv6": "--ip-family=ipv6, only ipv4",
-		"--user-data-format=bottlerocket": "only nodeadm", "--up-cluster-header=x": "NAME:VALUE", "--node-ready-timeout=-1s": "negative",
+		"--efa": "does not support kubetest2-eksapi's --efa", "--zone-type=local-zone": "--zone-type=local-zone, only availability-zone",
+		"--nodeadm-feature-gates=Fast": "NAME=true or NAME=false", "--up-cluster-header=x": "NAME:VALUE", "--node-ready-timeout=-1s": "negative",
 	} {
 		testkit.Contains(t, shell.Run(2, "phasegate", "up", "--provider=eks", flag).Stderr, want)
 	}

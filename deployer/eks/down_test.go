@@ -149,7 +149,7 @@ func TestAnExistingVPCAndRolesStay(t *testing.T) {
 	})
 	before := account.List()
 	r.mustAct().settled(account)
-	if called := mutations(account.Calls()); !slices.Equal(called, []string{"eks:CreateCluster", "eks:CreateNodegroup"}) {
+	if called := mutations(account.Calls()); !slices.Equal(called, []string{"eks:CreateCluster", "ec2:AuthorizeSecurityGroupIngress", "eks:CreateNodegroup"}) {
 		t.Errorf("it called %v", called)
 	}
 	for _, call := range account.Calls() {

@@ -9,27 +9,13 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/phasegate/phasegate/framework/checks"
-	"github.com/phasegate/phasegate/framework/gate"
 	"github.com/phasegate/phasegate/framework/phase"
 	"github.com/phasegate/phasegate/framework/report"
 	"github.com/phasegate/phasegate/internal/base/files"
-	"github.com/phasegate/phasegate/internal/base/text"
 	"github.com/phasegate/phasegate/internal/cloud/eksaccount"
-)
-
-// The phases besides phase.ControlPlane and phase.Nodes.
-const (
-	resolvePhase      = "resolve-addons"
-	networkPhase      = "network"
-	rolesPhase        = "roles"
-	createAddonsPhase = "create-addons"
-	waitAddonsPhase   = "wait-addons"
 )
 
 // Provider is a phase.Provider.
@@ -44,6 +30,8 @@ type Provider struct {
 	settle time.Duration
 	// patience, if set, limits each step of a teardown.
 	patience time.Duration
+	// predatesIdentities is set for a run that a release without Pod Identity began. It keeps the phases that it began with.
+	predatesIdentities bool
 
 	mu      sync.Mutex
 	account *eksaccount.Account
@@ -53,6 +41,7 @@ var (
 	_ phase.Provider   = (*Provider)(nil)
 	_ phase.Attacher   = (*Provider)(nil)
 	_ phase.Creator    = (*Provider)(nil)
+	_ phase.Upgrader   = (*Provider)(nil)
 	_ phase.DirChecker = (*Provider)(nil)
 )
 
@@ -69,7 +58,14 @@ func New(options Options) (*Provider, error) {
 	if err != nil {
 		return nil, err
 	}
-	options.KubernetesVersion = versionForm.ReplaceAllString(options.KubernetesVersion, "$1")
+	options.KubernetesVersion = minorOf(options.KubernetesVersion)
+	options.UpgradeTo = minorOf(options.UpgradeTo)
+	if options.UpgradeTo != "" {
+		options.KubernetesVersion = minorBefore(options.UpgradeTo)
+	}
+	if options.UpgradeTo != "" && !options.AutoMode {
+		addons = withDefaults(addons, bootstrapped...) // EKS never upgrades the copies that it installs unasked
+	}
 	if options.StaticClusterName == "" {
 		options.Nodes = cmp.Or(options.Nodes, defaultNodes)
 	}
@@ -77,8 +73,10 @@ func New(options Options) (*Provider, error) {
 	if err := j.checkFormat(); err != nil {
 		return nil, err
 	}
+	began := j.read()
 	return &Provider{
-		options: options, addons: addons, name: cmp.Or(options.StaticClusterName, eksaccount.Name(options.Run)),
+		predatesIdentities: began.Version != "" && began.Identities == nil,
+		options:            options, addons: addons, name: cmp.Or(options.StaticClusterName, eksaccount.Name(options.Run)),
 		journal: j, tokens: tokenFile{path: filepath.Join(options.Dir, "eks-token"), every: tokenRenewal}, settle: 20 * time.Second,
 	}, nil
 }
@@ -134,80 +132,6 @@ func (p *Provider) connect(ctx context.Context) (*eksaccount.Account, error) {
 	}
 	p.account = account
 	return account, nil
-}
-
-// Phases are resolve-addons; network and roles; control-plane; create-addons; nodes; wait-addons.
-// For a static cluster, none of them changes anything.
-func (p *Provider) Phases() []phase.Phase {
-	o := p.options
-	nodes := gate.Gate{Checks: []gate.Check{checks.Nodes(o.Nodes)}}
-	addNodes := p.action(afterAgents(createNodeGroup))
-	switch {
-	case p.isStatic():
-		addNodes = nil
-	case o.UnmanagedNodes:
-		addNodes = p.action(afterAgents(createScalingGroup))
-		nodes.Checks = append(nodes.Checks, p.scalingGroupCheck())
-	default:
-		nodes.Checks = append(nodes.Checks, p.nodeGroupCheck())
-	}
-	return []phase.Phase{
-		{Name: resolvePhase, Action: p.resolveAction, Timeout: o.Timeout, Digest: strings.Join(o.Addons, ",")},
-		{Name: networkPhase, Needs: []string{resolvePhase}, Action: p.action(createNetwork), Timeout: o.Timeout},
-		{Name: rolesPhase, Needs: []string{resolvePhase}, Action: p.action(createRoles), Timeout: o.Timeout},
-		{
-			Name: phase.ControlPlane, Needs: []string{networkPhase, rolesPhase}, Action: p.action(createCluster),
-			Gate: gate.Gate{Checks: []gate.Check{checks.APIServer()}}, Timeout: cmp.Or(o.ClusterTimeout, o.Timeout, 30*time.Minute),
-		},
-		{
-			Name:    createAddonsPhase,
-			Needs:   []string{phase.ControlPlane},
-			Action:  p.action(createAddons(beforeNodes)),
-			Timeout: cmp.Or(o.Timeout, 15*time.Minute),
-		},
-		{
-			Name: phase.Nodes, Needs: []string{createAddonsPhase}, Action: addNodes, Gate: nodes,
-			Timeout: cmp.Or(o.NodeTimeout, o.Timeout, 25*time.Minute), Digest: strconv.Itoa(o.Nodes),
-		},
-		{
-			Name: waitAddonsPhase, Needs: []string{phase.Nodes}, Action: p.action(createAddons(afterNodes)),
-			Gate: gate.Gate{Checks: p.addonChecks()}, Timeout: cmp.Or(o.Timeout, 20*time.Minute),
-		},
-	}
-}
-
-// Creates describes what the phases would create, without calling AWS.
-func (p *Provider) Creates() []string {
-	if p.isStatic() {
-		return nil
-	}
-	o := p.options
-	nodesName := eksaccount.NodesName(p.options.Run)
-	var all []string
-	add := func(format string, args ...any) { all = append(all, fmt.Sprintf(format, args...)) }
-	if len(o.SubnetIDs) == 0 {
-		add("vpc %s (%s), with an internet gateway and public subnets in two zones", p.name, vpcBlock)
-	}
-	for _, role := range p.roles() {
-		if role.existing == "" {
-			add("role %s, with %s", role.name, strings.Join(role.policies, ", "))
-		}
-	}
-	add("cluster %s, Kubernetes %s", p.name, cmp.Or(o.KubernetesVersion, "at EKS's default version"))
-	for _, a := range p.addons {
-		add("add-on %s, %s the nodes", a, momentOf(a.Name))
-	}
-	nodes := text.Count(o.Nodes, "node")
-	if len(o.InstanceTypes) > 0 {
-		nodes += " of " + strings.Join(o.InstanceTypes, " or ")
-	}
-	if o.UnmanagedNodes {
-		add("instance profile and launch template %s, and an access entry for the node role", nodesName)
-		add("auto scaling group %s: %s, from %s", nodesName, nodes, cmp.Or(o.AMI, "the newest EKS-optimized image"))
-	} else {
-		add("node group %s: %s, %s", nodesName, nodes, p.amiType())
-	}
-	return all
 }
 
 // Down removes all that carries the run's tags, and what its cluster made. It needs no run directory.

@@ -24,6 +24,21 @@ type wanted struct {
 	create func(context.Context) (id string, err error)
 	// duplicable is for a call with no idempotency token or unique name. It must be made with noRetries.
 	duplicable bool
+	// mayVanish is for one that find stops seeing if it fails, so that its creation cannot wait for that.
+	mayVanish bool
+	// waitsForTurn is for a call that EKS refuses while the subject is busy with another.
+	waitsForTurn bool
+}
+
+// firstOf is a find for a kind of which a run has one.
+func firstOf[T any](s *session, list func(context.Context, string) ([]T, error), id func(T) *string) func(context.Context) (string, error) {
+	return func(ctx context.Context) (string, error) {
+		found, err := list(ctx, s.options.Run)
+		if len(found) == 0 {
+			return "", err
+		}
+		return *id(found[0]), nil
+	}
 }
 
 // noRetries keeps the SDK from sending again a request that may have been carried out.
@@ -56,7 +71,7 @@ func (s *session) ensure(ctx context.Context, w wanted) (id string, err error) {
 		if err == nil {
 			s.events.Notef("created %s %s", w.kind, id)
 			created = true
-			if w.duplicable {
+			if w.duplicable && !w.mayVanish {
 				return unlisted, note(id) // only its tags can find it again, so they must be seen to
 			}
 			return "", note(id)
@@ -67,7 +82,8 @@ func (s *session) ensure(ctx context.Context, w wanted) (id string, err error) {
 		} else {
 			noteErr = note("") // the doubt dates from now
 		}
-		again := eksaccount.IsLag(err) || eksaccount.IsTaken(err) || w.duplicable && eksaccount.IsTransient(err)
+		again := eksaccount.IsLag(err) || eksaccount.IsTaken(err) || w.duplicable && eksaccount.IsTransient(err) ||
+			w.waitsForTurn && eksaccount.HasCode(err, "ResourceInUseException")
 		if !again || noteErr != nil || time.Since(began) > lagLimit {
 			return "", errors.Join(err, noteErr)
 		}

@@ -2,8 +2,8 @@ package eks
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -36,36 +36,74 @@ type trial struct {
 	resumes bool
 }
 
-// These shapes between them make every call that changes anything.
-var (
-	managed   = Options{Nodes: 1, Addons: []string{"vpc-cni", "coredns"}}
-	unmanaged = Options{Nodes: 1, UnmanagedNodes: true}
-)
+// shape is a kind of run.
+type shape struct {
+	name    string
+	options Options
+	// differs is an action that does something else here than in the shapes before it.
+	differs string
+	// inExistingVPC gives it subnets that are not its own.
+	inExistingVPC bool
+}
+
+// shapes between them make every call of a bring-up or an upgrade that changes anything.
+var shapes = []shape{
+	{name: "managed", options: Options{Nodes: 1, Addons: []string{"vpc-cni", "coredns"}}},
+	{name: "unmanaged", options: Options{Nodes: 1, UnmanagedNodes: true, LogBucket: "logs"}},
+	{name: "private", options: Options{Nodes: 1, PrivateSubnets: true, IPFamily: "ipv6"}, differs: "iam:PutRolePolicy"},
+	{name: "identity", options: Options{Nodes: 1, Addons: []string{ebsAddon}, ClusterLogging: true}, differs: "eks:CreateCluster"},
+	{name: "auto", options: Options{Nodes: 1, AutoMode: true}, differs: "eks:CreateCluster"},
+	{name: "upgrade", options: Options{Nodes: 1, UpgradeTo: "1.34"}},
+	{name: "unmanaged-upgrade", options: Options{Nodes: 2, UnmanagedNodes: true, UpgradeTo: "1.34"}},
+	{name: "existing-vpc", options: Options{Nodes: 1}, inExistingVPC: true},
+}
+
+// in makes what the shape needs to find in the account.
+func (s shape) in(t *testing.T, account fakeaws.Tested) Options {
+	if s.inExistingVPC {
+		_, s.options.SubnetIDs = strangersNetwork(t, account, []string{"a", "b"}, "Name", "team")
+	}
+	return s.options
+}
+
+// addStrangers puts one of each tagged kind in the account, for another run whose id begins as ours does.
+func addStrangers(t *testing.T, account fakeaws.Tested) {
+	neighbour := newRun(t, account, Options{
+		Run: "r1-next", Nodes: 1, UnmanagedNodes: true, PrivateSubnets: true, IPFamily: "ipv6", Addons: []string{ebsAddon}, ClusterLogging: true,
+	}).mustAct()
+	t.Cleanup(func() { testkit.Must(t, neighbour.down()) })
+}
+
+// patient gives a node group the time to wait for what it needs.
+var patient = fakeaws.Behaviour{JoinTimeout: time.Minute}
 
 // leastCalls keeps a test of every call from passing on none.
 const leastCalls = 24
 
 var requestToken = regexp.MustCompile(`ClientToken=[^&]*|"clientRequestToken":"[^"]*"`)
 
-func TestABringUpSurvivesAFaultAtEveryCall(t *testing.T) {
-	survivesFaults(t, managed)
+func TestARunSurvivesAFaultAtEveryCall(t *testing.T) {
+	for i, s := range shapes {
+		t.Run(s.name, func(t *testing.T) {
+			if i > 0 {
+				testkit.Long(t)
+			}
+			survivesFaults(t, s)
+		})
+	}
 }
 
-func TestUnmanagedNodesSurviveAFaultAtEveryCall(t *testing.T) {
-	testkit.Long(t)
-	survivesFaults(t, unmanaged)
-}
-
-func survivesFaults(t *testing.T, shape Options) {
-	account := newAccount(t, fakeaws.Config{})
+func survivesFaults(t *testing.T, s shape) {
+	account := newAccount(t, fakeaws.Config{Behaviour: patient})
+	options := s.in(t, account)
 	before := account.List()
-	clean := newRun(t, account, shape).mustAct()
+	clean := newRun(t, account, options).mustAct()
 	whole := billed(account, before)
 	testkit.Must(t, clean.down())
 	for _, m := range []mishap{denial, lostReply, killedAfter} {
 		t.Run(m.name, func(t *testing.T) {
-			account, r := account.In(t), newRun(t, account, shape)
-			r.sufferEveryCall(account, m)
+			account, r := account.In(t), newRun(t, account, options)
+			r.sufferEveryCall(account, m, func(ctx context.Context) error { return r.act(ctx, "") })
 			if made := billed(account, before); !slices.Equal(made, whole) {
 				t.Fatalf("it made %q, not %q", made, whole)
 			}
@@ -75,8 +113,26 @@ func survivesFaults(t *testing.T, shape Options) {
 	}
 }
 
-// sufferEveryCall has a mishap befall each request the first time that it is sent, and resumes until the phases are done.
-func (r *run) sufferEveryCall(account fakeaws.Tested, m mishap) {
+func TestATeardownSurvivesAFaultAtEveryCall(t *testing.T) {
+	testkit.Long(t)
+	account := newAccount(t, fakeaws.Config{})
+	addStrangers(t, account)
+	for _, s := range shapes {
+		options := s.in(t, account)
+		account.Behave(fakeaws.Behaviour{GuardDuty: !s.inExistingVPC, JoinTimeout: patient.JoinTimeout})
+		before := account.List()
+		for _, m := range []mishap{denial, lostReply, killedAfter} {
+			t.Run(s.name+"/"+m.name, func(t *testing.T) {
+				account, r := account.In(t), newRun(t, account, options).mustAct()
+				r.sufferEveryCall(account, m, func(ctx context.Context) error { return r.provider().Down(ctx, r.hear) })
+				account.IsAsItWas(before)
+			})
+		}
+	}
+}
+
+// sufferEveryCall has a mishap befall each request the first time that it is sent, and repeats the work until it is done.
+func (r *run) sufferEveryCall(account fakeaws.Tested, m mishap, work func(context.Context) error) {
 	struck := map[string]bool{}
 	for done := false; !done; {
 		ctx, kill := context.WithCancel(testkit.Context(r.t))
@@ -93,7 +149,7 @@ func (r *run) sufferEveryCall(account fakeaws.Tested, m mishap) {
 			}
 			return m.fault
 		})
-		err := r.act(ctx, "")
+		err := work(ctx)
 		account.Intercept(nil)
 		kill()
 		if done = err == nil; !done && len(struck) == earlier {
@@ -102,7 +158,7 @@ func (r *run) sufferEveryCall(account fakeaws.Tested, m mishap) {
 			m.explains(r.t, err, "")
 		}
 	}
-	if len(struck) < leastCalls/2 {
+	if len(struck) < leastCalls/3 {
 		r.t.Fatalf("only %d calls were struck", len(struck))
 	}
 }
@@ -121,21 +177,24 @@ func (m mishap) explains(t *testing.T, err error, action string) {
 }
 
 func TestAKillAtAnyCreationLeaksNothing(t *testing.T) {
-	tryCalls(t, `:Create\w+#1$`, leastCalls/2, trial{killedAfter, false})
+	tryCalls(t, newAccount(t, fakeaws.Config{}), shapes[:2], `:Create\w+#1$`, leastCalls/2, trial{killedAfter, false})
 }
 
 func TestEveryCallSurvivesEveryFaultAlone(t *testing.T) {
 	testkit.Long(t)
-	tryCalls(t, ".", leastCalls, trial{denial, false}, trial{denial, true}, trial{serverError, true}, trial{lostRequest, true}, trial{lostReply, true},
+	account := newAccount(t, fakeaws.Config{Behaviour: patient})
+	addStrangers(t, account)
+	tryCalls(t, account, shapes, ".", 2*leastCalls,
+		trial{denial, false}, trial{denial, true}, trial{serverError, true}, trial{lostRequest, true}, trial{lostReply, true},
 		trial{killedAfter, true}, trial{killedAfter, false}, trial{killedBefore, true}, trial{killedBefore, false})
 }
 
 // tryCalls takes a pattern for ACTION#NTH. It learns the calls from a bring-up with no fault, so that a new one is covered unasked.
-func tryCalls(t *testing.T, pattern string, least int, trials ...trial) {
-	account := newAccount(t, fakeaws.Config{})
-	before, tried, chosen := account.List(), map[string]bool{}, regexp.MustCompile(pattern)
-	for _, options := range []Options{managed, unmanaged} {
-		earlier := len(account.Calls())
+func tryCalls(t *testing.T, account fakeaws.Tested, shapes []shape, pattern string, least int, trials ...trial) {
+	tried, chosen := map[string]bool{}, regexp.MustCompile(pattern)
+	for _, s := range shapes {
+		options := s.in(t, account)
+		before, earlier := account.List(), len(account.Calls())
 		clean := newRun(t, account, options).mustAct()
 		actions, whole := mutations(account.Calls()[earlier:]), billed(account, before)
 		testkit.Must(t, clean.down())
@@ -143,12 +202,12 @@ func tryCalls(t *testing.T, pattern string, least int, trials ...trial) {
 		for _, action := range actions {
 			seen[action]++
 			call := fmt.Sprintf("%s#%d", action, seen[action])
-			if tried[call] || !chosen.MatchString(call) {
+			if tried[call] && action != s.differs || !chosen.MatchString(call) {
 				continue
 			}
 			tried[call] = true
 			for _, trial := range trials {
-				t.Run(fmt.Sprintf("%s/%s/resumes=%t", call, trial.name, trial.resumes), func(t *testing.T) {
+				t.Run(fmt.Sprintf("%s/%s/%s/resumes=%t", s.name, call, trial.name, trial.resumes), func(t *testing.T) {
 					account, r := account.In(t), newRun(t, account, options)
 					r.suffer(account, "", action, seen[action], trial.mishap)
 					if trial.resumes {
@@ -167,6 +226,9 @@ func tryCalls(t *testing.T, pattern string, least int, trials ...trial) {
 		t.Fatalf("only %d calls were tried", len(tried))
 	}
 }
+
+// forgiven are the actions whose denial may be only a warning.
+var forgiven = []string{"ssm:SendCommand", "iam:PutRolePolicy", "ec2:AuthorizeSecurityGroupIngress"}
 
 // suffer runs the phases with a mishap at the nth call of an action.
 func (r *run) suffer(account fakeaws.Tested, until, action string, nth int, m mishap) {
@@ -191,6 +253,9 @@ func (r *run) suffer(account fakeaws.Tested, until, action string, nth int, m mi
 	if !struck {
 		r.t.Fatalf("the call was never made: %v", err)
 	}
+	if m == denial && err == nil && slices.Contains(forgiven, action) {
+		err = errors.New(r.output())
+	}
 	m.explains(r.t, err, action)
 }
 
@@ -207,19 +272,28 @@ func billed(account fakeaws.Tested, before []string) (kinds []string) {
 func TestWhatIsNotListedYetIsNeitherDuplicatedNorLeaked(t *testing.T) {
 	account := newAccount(t, fakeaws.Config{Behaviour: fakeaws.Behaviour{ListLag: 3}})
 	before := account.List()
-	needs := map[string]int{"ec2:CreateVpc": 1, "ec2:CreateInternetGateway": 1, "ec2:CreateSubnet": 2}
-	for i, action := range slices.Sorted(maps.Keys(needs)) {
+	actions := []string{
+		"ec2:CreateInternetGateway", "ec2:CreateSubnet", "ec2:CreateVpc",
+		"ec2:AllocateAddress", "ec2:CreateNatGateway", "ec2:CreateEgressOnlyInternetGateway", "ec2:CreateRouteTable",
+	}
+	for i, action := range actions {
+		options, until, needs := Options{Nodes: 1}, networkPhase, 1
+		if action == "ec2:CreateSubnet" {
+			needs = len(subnetBlocks)
+		} else if i > 2 {
+			options, until = Options{PrivateSubnets: true, IPFamily: "ipv6"}, natPhase
+		}
 		for j, trial := range []trial{{lostReply, true}, {killedAfter, true}, {killedAfter, false}} {
 			t.Run(fmt.Sprintf("%s/%s/resumes=%t", action, trial.name, trial.resumes), func(t *testing.T) {
-				if i != j { // the diagonal has each action and each trial
+				if i != j { // the diagonal has each trial, and each action of a plain run
 					testkit.Long(t)
 				}
 				account, earlier := account.In(t), account.Count(action)
-				r := newRun(t, account, Options{Nodes: 1})
+				r := newRun(t, account, options)
 				r.settle = time.Minute
-				if r.suffer(account, networkPhase, action, 1, trial.mishap); trial.resumes {
-					if testkit.Must(t, r.act(testkit.Context(t), networkPhase)); account.Count(action)-earlier != needs[action] {
-						t.Fatalf("it was called %d times, not %d", account.Count(action)-earlier, needs[action])
+				if r.suffer(account, until, action, 1, trial.mishap); trial.resumes {
+					if testkit.Must(t, r.act(testkit.Context(t), until)); account.Count(action)-earlier != needs {
+						t.Fatalf("it was called %d times, not %d", account.Count(action)-earlier, needs)
 					}
 				}
 				testkit.Must(t, r.down())
@@ -231,8 +305,13 @@ func TestWhatIsNotListedYetIsNeitherDuplicatedNorLeaked(t *testing.T) {
 
 func TestEachCreationIsJournaledFirst(t *testing.T) {
 	account := newAccount(t, fakeaws.Config{})
-	r := newRun(t, account, Options{Nodes: 1, UnmanagedNodes: true})
+	r := newRun(t, account, Options{
+		Nodes: 1, UnmanagedNodes: true, PrivateSubnets: true, IPFamily: "ipv6", ClusterLogging: true, Addons: []string{ebsAddon}, UpgradeTo: "1.34",
+	})
 	kinds := map[string]string{
+		"ec2:AllocateAddress": "elastic ip", "ec2:CreateNatGateway": "nat gateway", "ec2:CreateRouteTable": "route table", "logs:CreateLogGroup": "log group",
+		"ec2:CreateEgressOnlyInternetGateway": "egress-only gateway", "eks:CreatePodIdentityAssociation": "pod identity association",
+		"ec2:CreateLaunchTemplateVersion": "launch template version", "eks:UpdateClusterVersion": "update", "eks:UpdateAddon": "update",
 		"ec2:CreateVpc": "vpc", "ec2:CreateSubnet": "subnet", "ec2:CreateInternetGateway": "internet gateway", "iam:CreateRole": "role", "eks:CreateCluster": "cluster",
 		"iam:CreateInstanceProfile": "instance profile", "ec2:CreateLaunchTemplate": "launch template", "autoscaling:CreateAutoScalingGroup": "auto scaling group",
 	}

@@ -2,6 +2,7 @@ package eks
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -18,6 +19,7 @@ import (
 	"github.com/phasegate/phasegate/framework/phase"
 	"github.com/phasegate/phasegate/framework/report"
 	"github.com/phasegate/phasegate/internal/cloud/eksaccount"
+	"github.com/phasegate/phasegate/internal/cloud/janitor"
 	"github.com/phasegate/phasegate/internal/testing/fakeaws"
 	"github.com/phasegate/phasegate/internal/testing/testkit"
 )
@@ -84,6 +86,17 @@ func (r *run) output() string {
 	return r.said.String()
 }
 
+// awaitOutput returns once phases that are running have said all these things.
+func (r *run) awaitOutput(parts ...string) {
+	r.t.Helper()
+	testkit.Eventually(r.t, func() error {
+		if said := r.output(); slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(said, part) }) {
+			return fmt.Errorf("not all of %q are in:\n%s", parts, said)
+		}
+		return nil
+	})
+}
+
 func (r *run) provider() *Provider {
 	r.t.Helper()
 	p, err := New(r.Options)
@@ -121,6 +134,26 @@ func (r *run) down() error {
 	return r.provider().Down(ctx, r.hear)
 }
 
+// janitor is the run as the janitor finds it, by its tags alone.
+func (r *run) janitor() janitor.Run {
+	r.t.Helper()
+	ctx := testkit.Context(r.t)
+	found, err := got(r.provider().connect(ctx)).Runs(ctx)
+	testkit.Must(r.t, err)
+	i := slices.IndexFunc(found, func(other janitor.Run) bool { return other.ID == r.Run })
+	if i < 0 {
+		r.t.Fatalf("the janitor does not find run %s", r.Run)
+	}
+	return found[i]
+}
+
+// ungated runs one phase's action, whatever it needs, and neither waits for its gate nor records it.
+func (r *run) ungated(name string) error {
+	phases := r.alone(name)
+	phases[0].Gate = gate.Gate{}
+	return phase.Runner{Provider: r.provider(), Phases: phases, Events: r.hear}.Run(testkit.Context(r.t), "")
+}
+
 func fails(t *testing.T, err error, parts ...string) {
 	t.Helper()
 	if err == nil {
@@ -152,6 +185,7 @@ func mutations(calls []fakeaws.Call) (actions []string) {
 func strangersNetwork(t *testing.T, account fakeaws.Tested, zones []string, tags ...string) (vpc *string, subnets []string) {
 	ctx := t.Context()
 	vpc = got(account.EC2.CreateVpc(ctx, &ec2.CreateVpcInput{CidrBlock: aws.String(vpcBlock), TagSpecifications: fakeaws.TagsFor(ec2types.ResourceTypeVpc, tags...)})).Vpc.VpcId
+	got(account.EC2.ModifyVpcAttribute(ctx, &ec2.ModifyVpcAttributeInput{VpcId: vpc, EnableDnsHostnames: enabled}))
 	for i, zone := range zones {
 		subnets = append(subnets, *got(account.EC2.CreateSubnet(ctx, &ec2.CreateSubnetInput{
 			VpcId: vpc, AvailabilityZone: aws.String(fakeaws.Region + zone), CidrBlock: &subnetBlocks[i], TagSpecifications: fakeaws.TagsFor(ec2types.ResourceTypeSubnet, tags...),
@@ -163,4 +197,14 @@ func strangersNetwork(t *testing.T, account fakeaws.Tested, zones []string, tags
 func mainRouteTable(t *testing.T, account fakeaws.Tested, vpc *string) ec2types.RouteTable {
 	filters := []ec2types.Filter{eksaccount.Filter("vpc-id", *vpc), eksaccount.Filter("association.main", "true")}
 	return got(account.EC2.DescribeRouteTables(t.Context(), &ec2.DescribeRouteTablesInput{Filters: filters})).RouteTables[0]
+}
+
+// sent is the content of every call of an action.
+func sent(account fakeaws.Tested, action string) (content string) {
+	for _, call := range account.Calls() {
+		if call.Action == action {
+			content += call.Content + "\n"
+		}
+	}
+	return content
 }

@@ -32,9 +32,17 @@ type record struct {
 	Zones         []string `json:"zones,omitempty"`
 	InstanceTypes []string `json:"instanceTypes,omitempty"`
 	Image         image    `json:"image,omitzero"`
+	// NodeZones are those of Zones that have the instance types. Empty means all.
+	NodeZones []string `json:"nodeZones,omitempty"`
+	// Identities is nil only in the file of a release that had none.
+	Identities []identity `json:"identities,omitzero"`
+	Upgrade    upgrade    `json:"upgrade,omitzero"`
+	// NodeLogs is BUCKET/PATH of the folder for the nodes' logs. Empty collects none.
+	NodeLogs string `json:"nodeLogs,omitempty"`
 
-	// Subnets is empty until the network is there.
-	Subnets []string `json:"subnets,omitempty"`
+	// Subnets are the cluster's, and empty until the network is there.
+	Subnets []string       `json:"subnets,omitempty"`
+	Private privateNetwork `json:"private,omitzero"`
 	// ClusterRole and NodeRole are ARNs, and empty until the roles are there.
 	ClusterRole string `json:"clusterRole,omitempty"`
 	NodeRole    string `json:"nodeRole,omitempty"`

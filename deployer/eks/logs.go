@@ -13,10 +13,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	corev1 "k8s.io/api/core/v1"
-	nodeutil "k8s.io/component-helpers/node/util"
 
 	"github.com/phasegate/phasegate/internal/base/files"
 	"github.com/phasegate/phasegate/internal/cloud/eksaccount"
@@ -24,6 +22,7 @@ import (
 )
 
 // DumpLogs saves what EKS says of the cluster, its nodes and its add-ons, and the console of each instance that is not a ready node.
+// If the options ask for them, it also saves the control plane's logs, and sends the nodes' to their bucket.
 func (p *Provider) DumpLogs(ctx context.Context, dir string) error {
 	if r := p.journal.read(); r.Run != "" && r.Version == "" {
 		return nil // it failed before there was a cluster to ask about
@@ -37,8 +36,12 @@ func (p *Provider) DumpLogs(ctx context.Context, dir string) error {
 			return err
 		}
 		health, err := s.health(ctx, cluster)
-		return errors.Join(err, files.Write(filepath.Join(dir, "eks-health.txt"), []byte(health), files.Public),
+		err = errors.Join(err, files.Write(filepath.Join(dir, "eks-health.txt"), []byte(health), files.Public),
 			s.saveConsoles(ctx, cluster, dir))
+		if s.options.ClusterLogging {
+			err = errors.Join(err, s.saveClusterLogs(ctx, dir))
+		}
+		return errors.Join(err, s.collectNodeLogs(ctx, "down"))
 	})(ctx, nil)
 }
 
@@ -67,17 +70,7 @@ func (s *session) health(ctx context.Context, cluster *types.Cluster) (string, e
 }
 
 func (s *session) saveConsoles(ctx context.Context, cluster *types.Cluster, dir string) error {
-	input := &ec2.DescribeInstancesInput{Filters: []ec2types.Filter{
-		eksaccount.Filter("tag:kubernetes.io/cluster/"+s.name, "owned"),
-		eksaccount.Filter("instance-state-name", "pending", "running", "stopping", "stopped"),
-	}}
-	pages := ec2.NewDescribeInstancesPaginator(s.EC2, input)
-	instances, err := eksaccount.All(ctx, pages, func(page *ec2.DescribeInstancesOutput) (all []ec2types.Instance) {
-		for _, reservation := range page.Reservations {
-			all = append(all, reservation.Instances...)
-		}
-		return all
-	})
+	instances, err := s.Instances(ctx, s.clusterFilter())
 	if len(instances) == 0 {
 		return err
 	}
@@ -120,8 +113,7 @@ func (s *session) readyInstances(ctx context.Context, cluster *types.Cluster) ma
 	}
 	ready := map[string]bool{}
 	for _, node := range nodes.Items {
-		_, condition := nodeutil.GetNodeCondition(&node.Status, corev1.NodeReady)
-		ready[path.Base(node.Spec.ProviderID)] = condition != nil && condition.Status == corev1.ConditionTrue
+		ready[path.Base(node.Spec.ProviderID)] = isReady(&node)
 	}
 	return ready
 }

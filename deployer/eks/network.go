@@ -2,7 +2,7 @@ package eks
 
 import (
 	"context"
-	"fmt"
+	"net/netip"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -20,41 +20,55 @@ var subnetBlocks = []string{"192.168.0.0/18", "192.168.64.0/18"}
 
 var enabled = &types.AttributeBooleanValue{Value: aws.Bool(true)}
 
-// createNetwork makes only public subnets. Private ones would need a NAT gateway, which is slow, billed and easily leaked.
-func createNetwork(ctx context.Context, s *session) error {
-	subnets := s.options.SubnetIDs
-	if len(subnets) == 0 && !s.isStatic() {
-		vpc, err := s.createVPC(ctx)
+// network is a VPC of ours.
+type network struct {
+	id string
+	// ipv6 is the zero value unless the cluster is to use IPv6.
+	ipv6 netip.Prefix
+}
+
+func createNetwork(ctx context.Context, s *session) (err error) {
+	if len(s.options.SubnetIDs) > 0 || s.isStatic() {
+		return s.journal.update(func(r *record) { r.Subnets = s.options.SubnetIDs })
+	}
+	var vpc network
+	vpc.id, err = s.createVPC(ctx)
+	if err == nil && s.options.isIPv6() {
+		vpc.ipv6, err = s.awaitIPv6Block(ctx, vpc.id)
+	}
+	if err != nil {
+		return err
+	}
+	if err := s.routeToInternet(ctx, vpc.id); err != nil {
+		return err
+	}
+	var subnets []string
+	for i, zone := range s.journal.read().Zones {
+		subnet, err := s.createSubnet(ctx, vpc, subnetPlan{zone: zone, block: subnetBlocks[i], number: i, public: true})
 		if err != nil {
 			return err
 		}
-		if err := s.routeToInternet(ctx, vpc); err != nil {
+		subnets = append(subnets, subnet)
+	}
+	var private privateNetwork
+	if s.options.PrivateSubnets {
+		private.NATSubnet = subnets[0]
+		subnets, private.RouteTable, err = s.createPrivateSubnets(ctx, vpc)
+		if err != nil {
 			return err
 		}
-		for i, zone := range s.journal.read().Zones {
-			subnet, err := s.createSubnet(ctx, vpc, zone, subnetBlocks[i])
-			if err != nil {
-				return err
-			}
-			subnets = append(subnets, subnet)
-		}
 	}
-	return s.journal.update(func(r *record) { r.Subnets = subnets })
+	return s.journal.update(func(r *record) { r.Subnets, r.Private = subnets, private })
 }
 
 func (s *session) createVPC(ctx context.Context) (string, error) {
 	id, err := s.ensure(ctx, wanted{
 		kind: eksaccount.VPC, name: s.name, duplicable: true,
-		find: func(ctx context.Context) (string, error) {
-			vpcs, err := s.VPCs(ctx, s.options.Run)
-			if len(vpcs) == 0 {
-				return "", err
-			}
-			return *vpcs[0].VpcId, nil
-		},
+		find: firstOf(s, s.VPCs, func(vpc types.Vpc) *string { return vpc.VpcId }),
 		create: func(ctx context.Context) (string, error) {
 			out, err := s.EC2.CreateVpc(ctx, &ec2.CreateVpcInput{
-				CidrBlock: aws.String(vpcBlock), TagSpecifications: s.tags().With("Name", s.name).ForEC2(types.ResourceTypeVpc),
+				CidrBlock: aws.String(vpcBlock), AmazonProvidedIpv6CidrBlock: aws.Bool(s.options.isIPv6()),
+				TagSpecifications: s.tags().With("Name", s.name).ForEC2(types.ResourceTypeVpc),
 			}, noRetries)
 			if err != nil {
 				return "", err
@@ -75,13 +89,7 @@ func (s *session) createVPC(ctx context.Context) (string, error) {
 func (s *session) routeToInternet(ctx context.Context, vpc string) error {
 	gateway, err := s.ensure(ctx, wanted{
 		kind: eksaccount.Gateway, name: s.name, duplicable: true,
-		find: func(ctx context.Context) (string, error) {
-			gateways, err := s.Gateways(ctx, s.options.Run)
-			if len(gateways) == 0 {
-				return "", err
-			}
-			return *gateways[0].InternetGatewayId, nil
-		},
+		find: firstOf(s, s.Gateways, func(gateway types.InternetGateway) *string { return gateway.InternetGatewayId }),
 		create: func(ctx context.Context) (string, error) {
 			out, err := s.EC2.CreateInternetGateway(ctx, &ec2.CreateInternetGatewayInput{
 				TagSpecifications: s.tags().With("Name", s.name).ForEC2(types.ResourceTypeInternetGateway),
@@ -114,23 +122,31 @@ func (s *session) routeToInternet(ctx context.Context, vpc string) error {
 	}); err != nil {
 		return err
 	}
-	return s.adjust(ctx, "the route to "+gateway, func() error {
-		return unless(eksaccount.ErrorOf(s.EC2.CreateRoute(ctx, &ec2.CreateRouteInput{
-			RouteTableId:         table,
-			DestinationCidrBlock: aws.String(anywhere),
-			GatewayId:            &gateway,
-		})), "RouteAlreadyExists")
-	})
+	if err := s.route(ctx, *table, route{ipv4: aws.String(anywhere), gateway: &gateway}); err != nil || !s.options.isIPv6() {
+		return err
+	}
+	return s.route(ctx, *table, route{ipv6: aws.String(anywhereIPv6), gateway: &gateway})
 }
 
-func (s *session) createSubnet(ctx context.Context, vpc, zone, block string) (string, error) {
-	name := fmt.Sprintf("%s-%s", s.name, zone)
+// subnetPlan is a subnet to make.
+type subnetPlan struct {
+	zone, block string
+	// number picks its part of the VPC's IPv6 block.
+	number int
+	public bool
+}
+
+func (s *session) createSubnet(ctx context.Context, vpc network, plan subnetPlan) (string, error) {
+	name, balancers := s.name+"-"+plan.zone, "kubernetes.io/role/elb"
+	if !plan.public {
+		name, balancers = name+"-private", "kubernetes.io/role/internal-elb"
+	}
 	id, err := s.ensure(ctx, wanted{
 		kind: eksaccount.Subnet, name: name, duplicable: true,
 		find: func(ctx context.Context) (string, error) {
 			subnets, err := s.Subnets(ctx, s.options.Run)
 			for _, subnet := range subnets {
-				if aws.ToString(subnet.VpcId) == vpc && aws.ToString(subnet.CidrBlock) == block {
+				if aws.ToString(subnet.VpcId) == vpc.id && aws.ToString(subnet.CidrBlock) == plan.block {
 					return *subnet.SubnetId, nil
 				}
 			}
@@ -138,8 +154,8 @@ func (s *session) createSubnet(ctx context.Context, vpc, zone, block string) (st
 		},
 		create: func(ctx context.Context) (string, error) {
 			out, err := s.EC2.CreateSubnet(ctx, &ec2.CreateSubnetInput{
-				VpcId: &vpc, AvailabilityZone: &zone, CidrBlock: &block,
-				TagSpecifications: s.tags().With("Name", name).With("kubernetes.io/role/elb", "1").ForEC2(types.ResourceTypeSubnet),
+				VpcId: &vpc.id, AvailabilityZone: &plan.zone, CidrBlock: &plan.block, Ipv6CidrBlock: vpc.ipv6Subnet(plan.number),
+				TagSpecifications: s.tags().With("Name", name).With(balancers, "1").ForEC2(types.ResourceTypeSubnet),
 			}, noRetries)
 			if err != nil {
 				return "", err
@@ -150,7 +166,18 @@ func (s *session) createSubnet(ctx context.Context, vpc, zone, block string) (st
 	if err != nil {
 		return "", err
 	}
-	return id, s.adjust(ctx, "public addresses in "+id, func() error {
-		return eksaccount.ErrorOf(s.EC2.ModifySubnetAttribute(ctx, &ec2.ModifySubnetAttributeInput{SubnetId: &id, MapPublicIpOnLaunch: enabled}))
-	})
+	// EC2 takes one attribute in each call.
+	var changes []*ec2.ModifySubnetAttributeInput
+	if plan.public {
+		changes = append(changes, &ec2.ModifySubnetAttributeInput{SubnetId: &id, MapPublicIpOnLaunch: enabled})
+	}
+	if vpc.ipv6.IsValid() {
+		changes = append(changes, &ec2.ModifySubnetAttributeInput{SubnetId: &id, AssignIpv6AddressOnCreation: enabled})
+	}
+	for _, change := range changes {
+		if err := s.adjust(ctx, "addresses in "+id, func() error { return eksaccount.ErrorOf(s.EC2.ModifySubnetAttribute(ctx, change)) }); err != nil {
+			return "", err
+		}
+	}
+	return id, nil
 }

@@ -37,7 +37,11 @@ func createNodeGroup(ctx context.Context, s *session) error {
 		return err
 	}
 	r := s.journal.read()
-	_, err := s.ensure(ctx, wanted{
+	subnets, err := s.nodeSubnets(ctx, r)
+	if err != nil {
+		return err
+	}
+	_, err = s.ensure(ctx, wanted{
 		kind: eksaccount.NodeGroup, name: name,
 		find: func(ctx context.Context) (string, error) {
 			group, err := s.NodeGroup(ctx, s.name, name)
@@ -48,7 +52,7 @@ func createNodeGroup(ctx context.Context, s *session) error {
 		},
 		create: func(ctx context.Context) (string, error) {
 			return name, eksaccount.ErrorOf(s.EKS.CreateNodegroup(ctx, &awseks.CreateNodegroupInput{
-				ClusterName: &s.name, NodegroupName: &name, NodeRole: &r.NodeRole, Subnets: r.Subnets, Tags: r.Tags,
+				ClusterName: &s.name, NodegroupName: &name, NodeRole: &r.NodeRole, Subnets: subnets, Tags: r.Tags,
 				ScalingConfig: scaling, AmiType: s.amiType(), InstanceTypes: r.InstanceTypes, DiskSize: aws.Int32(diskGiB),
 			}))
 		},

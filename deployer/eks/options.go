@@ -1,23 +1,18 @@
 package eks
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-	"github.com/phasegate/phasegate/internal/base/text"
 	"github.com/phasegate/phasegate/internal/cloud/boskos"
 )
 
-// Options describe an EKS cluster. Only Dir and Run are required. When a run is resumed, only Nodes may have changed.
+// Options describe an EKS cluster. Only Dir and Run are required. When a run is resumed, only Nodes and ForceUpgrade may have changed.
 type Options struct {
 	// Dir is the run directory.
 	Dir string
@@ -36,26 +31,57 @@ type Options struct {
 	KubernetesVersion string
 	// Addons are each NAME, NAME:VERSION, NAME:latest or NAME:default. Of two with one name, the last counts.
 	Addons []string
+	// UpgradeTo is the minor version to upgrade to after the bring-up, which is then at the one before it. Empty means no upgrade.
+	UpgradeTo string
+	// UpgradeAMI is what unmanaged nodes are upgraded to. It is required with AMI. Empty means the newest EKS-optimized image.
+	UpgradeAMI string
+	// ForceUpgrade overrides EKS's upgrade insights and pods' disruption budgets.
+	ForceUpgrade bool
 
 	// Nodes is the number of nodes. Zero means three, or for a static cluster all that it has.
 	Nodes int
 	// InstanceTypes are those that nodes may have, best first. Empty means a few general-purpose ones of the image's architecture.
 	InstanceTypes []string
+	// Architectures choose those general-purpose types, in place of InstanceTypes. Each is amd64, x86_64, arm64 or aarch64.
+	Architectures []string
+	// AutoMode has EKS Auto Mode run the nodes.
+	AutoMode bool
 	// AMIType is for managed nodes. Empty means AL2023_x86_64_STANDARD.
 	AMIType string
-	// UnmanagedNodes makes an Auto Scaling group with nodeadm user data in place of a managed node group.
+	// UnmanagedNodes makes an Auto Scaling group in place of a managed node group.
 	UnmanagedNodes bool
-	// AMI is for unmanaged nodes. Empty means the newest EKS-optimized Amazon Linux 2023 image.
+	// AMI is for unmanaged nodes. Empty means the newest EKS-optimized image for the first instance type.
 	AMI string
+	// ExpectedAMI fails the nodes phase if an instance runs another image. Empty means AMI.
+	ExpectedAMI string
+	// UserDataFormat is nodeadm, bootstrap.sh or bottlerocket. Empty goes by the image's name, and otherwise means nodeadm.
+	UserDataFormat string
+	// NodeNameStrategy is EC2PrivateDNSName, or SessionName to name unmanaged nodes by instance id. Empty means the first.
+	NodeNameStrategy string
+	// NodeadmFeatureGates go in the user data for nodeadm.
+	NodeadmFeatureGates map[string]bool
+	// SetClusterDNSIP puts the resolver's address in the user data for Bottlerocket and bootstrap.sh.
+	SetClusterDNSIP bool
 
+	// IPFamily is that of pods and Services: ipv4 or ipv6. Empty means ipv4.
+	IPFamily string
+	// PrivateSubnets puts the nodes in private subnets, behind a NAT gateway.
+	PrivateSubnets bool
 	// SubnetIDs name subnets that exist already, and are never changed or deleted. Empty makes a VPC for the run.
 	SubnetIDs []string
 	// ClusterRoleARN names a role that exists already, and is never changed or deleted. Empty makes one for the run.
 	ClusterRoleARN string
 	// NodeRoleARN is the same for the nodes' role.
 	NodeRoleARN string
+	// AddonRoleARN is the same for the role of every add-on that needs IAM rights.
+	AddonRoleARN string
 	// StaticClusterName names a cluster to prove and use, but not to change or delete. Empty makes a cluster.
 	StaticClusterName string
+
+	// ClusterLogging sends the control plane's logs to CloudWatch, until Down.
+	ClusterLogging bool
+	// LogBucket is BUCKET or BUCKET/PREFIX in S3, for the nodes' logs. Empty collects none.
+	LogBucket string
 
 	// ClusterRoleServicePrincipal is trusted by the cluster's role besides EKS. Empty means EKS alone.
 	ClusterRoleServicePrincipal string
@@ -91,60 +117,6 @@ var (
 	notInTags = regexp.MustCompile(`[^\p{L}\p{N} _.:/=+@-]`)
 )
 
-func (o *Options) validate() error {
-	switch {
-	case o.Dir == "":
-		return errors.New("the eks provider needs a run directory")
-	case !runForm.MatchString(o.Run):
-		return fmt.Errorf("the run id %q cannot be a tag: use up to 128 letters, digits, dots, dashes and underscores", o.Run)
-	case notInTags.MatchString(o.Owner) || len(o.Owner) > 256:
-		return fmt.Errorf("the owner %q cannot be a tag: use up to 256 letters, digits, spaces and any of _.:/=+@-", o.Owner)
-	case o.Nodes < 0:
-		return fmt.Errorf("there cannot be %d nodes", o.Nodes)
-	case min(o.TTL, o.Timeout, o.ClusterTimeout, o.NodeTimeout) < 0:
-		return errors.New("a duration cannot be negative")
-	case o.KubernetesVersion != "" && !versionForm.MatchString(o.KubernetesVersion):
-		return fmt.Errorf("%q is not a Kubernetes version such as 1.34", o.KubernetesVersion)
-	case o.AMI != "" && !o.UnmanagedNodes:
-		return errors.New("--ami needs --unmanaged-nodes; a managed node group takes --ami-type")
-	case o.AMI != "" && !strings.HasPrefix(o.AMI, "ami-"):
-		return fmt.Errorf("%q is not an image id such as ami-0123456789abcdef0", o.AMI)
-	case o.AMIType != "" && o.UnmanagedNodes:
-		return errors.New("--ami-type is for a managed node group; unmanaged nodes take --ami")
-	case o.AMIType == string(types.AMITypesCustom):
-		return errors.New("the AMI type CUSTOM needs a launch template; for an image of your own, use --unmanaged-nodes and --ami")
-	case o.StaticClusterName != "" && slices.ContainsFunc(o.Addons, func(a string) bool { return strings.HasSuffix(a, ":"+latestVersion) }):
-		return errors.New("only an exact version of a static cluster's add-on can be checked, so write NAME or NAME:VERSION")
-	case len(o.SubnetIDs) == 1:
-		return errors.New("EKS needs subnets in two zones, and --subnet-ids names one")
-	case o.ClusterRoleARN != "" && o.ClusterRoleServicePrincipal != "":
-		return errors.New("--cluster-role-service-principal cannot change the existing role of --cluster-role-arn")
-	case o.StaticClusterName != "" && o.shapesACluster():
-		return errors.New("a static cluster is used as it is, so the options for its nodes, network and roles cannot be given")
-	}
-	if parsed, err := url.Parse(o.EndpointURL); o.EndpointURL != "" && (err != nil || parsed.Host == "") {
-		return fmt.Errorf("the endpoint %q is not a URL", o.EndpointURL)
-	}
-	for _, role := range []string{o.ClusterRoleARN, o.NodeRoleARN} {
-		if parsed, err := arn.Parse(role); role != "" && (err != nil || !strings.HasPrefix(parsed.Resource, "role/")) {
-			return fmt.Errorf("%q is not the ARN of a role", role)
-		}
-	}
-	var amiTypes []string
-	for _, known := range defaultAMIType.Values() {
-		amiTypes = append(amiTypes, string(known))
-	}
-	if o.AMIType != "" && !slices.Contains(amiTypes, o.AMIType) {
-		return fmt.Errorf("unknown AMI type %q%s", o.AMIType, text.Suggest(o.AMIType, amiTypes))
-	}
-	return nil
-}
-
-func (o *Options) shapesACluster() bool {
-	return o.UnmanagedNodes || len(o.InstanceTypes)+len(o.SubnetIDs)+len(o.CreateClusterHeader) > 0 ||
-		o.AMIType+o.ClusterRoleARN+o.NodeRoleARN+o.ClusterRoleServicePrincipal != ""
-}
-
 // addon is a name with a version, which before it is resolved may be latest or default.
 type addon struct {
 	Name    string `json:"name"`
@@ -159,6 +131,16 @@ const (
 func (a addon) String() string { return a.Name + ":" + a.Version }
 
 func (a addon) isPinned() bool { return a.Version != latestVersion && a.Version != defaultVersion }
+
+// withDefaults adds those that are missing, at their default versions.
+func withDefaults(addons []addon, names ...string) []addon {
+	for _, name := range names {
+		if !slices.ContainsFunc(addons, func(a addon) bool { return a.Name == name }) {
+			addons = append(slices.Clip(addons), addon{name, defaultVersion})
+		}
+	}
+	return addons
+}
 
 func parseAddons(written []string) ([]addon, error) {
 	var addons []addon

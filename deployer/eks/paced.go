@@ -32,7 +32,7 @@ func (p *Provider) paced(
 		}
 		if err != nil {
 			last = gate.Unable(errors.New(eksaccount.Reason(err)))
-			last.Denied = eksaccount.HasCode(err, "AccessDenied", "AccessDeniedException", "ExpiredTokenException")
+			last.Denied = eksaccount.IsDenied(err) || eksaccount.HasCode(err, "ExpiredTokenException")
 		}
 		due = time.Now().Add(eksaccount.Interval(began))
 		return last

@@ -109,3 +109,20 @@ func TestAJournalSaysItsVersionAndANewerOneIsRefused(t *testing.T) {
 	_, err := New(options)
 	fails(t, err, j.path, "version 2", "up to version 1")
 }
+
+func TestARunThatTheReleaseBeganKeepsItsPhases(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{})
+	before := account.List()
+	r := newRun(t, account, Options{Nodes: 1})
+	testkit.Must(t, r.act(testkit.Context(t), rolesPhase))
+	testkit.Must(t, r.provider().journal.update(func(r *record) { r.Identities = nil }))
+	testkit.Lacks(t, testkit.Read(t, r.Dir, "eks.json"), "identities")
+
+	r.Addons, r.LogBucket = []string{ebsAddon}, "logs"
+	r.mustAct()
+	if len(r.progress) != 7 || account.Count("iam:CreateRole") != 2 {
+		t.Errorf("it ran %v, and made %d roles", r.progress, account.Count("iam:CreateRole"))
+	}
+	testkit.Must(t, r.down())
+	account.IsAsItWas(before)
+}

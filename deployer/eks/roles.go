@@ -1,10 +1,12 @@
 package eks
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"path"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
@@ -12,31 +14,65 @@ import (
 	"github.com/phasegate/phasegate/internal/cloud/eksaccount"
 )
 
+const (
+	podsService = "pods.eks.amazonaws.com"
+	ssmPolicy   = "AmazonSSMManagedInstanceCore"
+)
+
 type role struct {
 	name string
+	// path is IAM's. Empty means the root.
+	path string
 	// existing is the ARN of a role to use instead.
-	existing         string
-	trusts, policies []string
+	existing string
+	trusts   []string
+	// policies are each an ARN, or the name of one of AWS's.
+	policies []string
+	inline   []inlinePolicy
 }
 
-// roles are the cluster's and the nodes'.
+type inlinePolicy struct {
+	name       string
+	statements []statement
+	// optional is for one that the cluster works without, so that lacking the right to add it is only a warning.
+	optional bool
+}
+
+type statement struct {
+	Effect, Resource string
+	Action           []string
+}
+
+func allow(resource string, actions ...string) statement {
+	return statement{Effect: "Allow", Resource: resource, Action: actions}
+}
+
+// roles are the cluster's and the nodes', without their inline policies.
 func (p *Provider) roles() [2]role {
+	o := p.options
 	cluster := role{
-		name: eksaccount.ClusterRoleName(p.options.Run), existing: p.options.ClusterRoleARN,
+		name: eksaccount.ClusterRoleName(o.Run), existing: o.ClusterRoleARN,
 		trusts: []string{"eks.amazonaws.com"}, policies: []string{"AmazonEKSClusterPolicy"},
 	}
-	if principal := p.options.ClusterRoleServicePrincipal; principal != "" {
-		cluster.trusts = append(cluster.trusts, principal)
+	if o.ClusterRoleServicePrincipal != "" {
+		cluster.trusts = append(cluster.trusts, o.ClusterRoleServicePrincipal)
 	}
-	return [2]role{cluster, {
-		name: eksaccount.NodesName(p.options.Run), existing: p.options.NodeRoleARN,
-		trusts:   []string{"ec2.amazonaws.com"},
+	nodes := role{
+		name: eksaccount.NodesName(o.Run), existing: o.NodeRoleARN, trusts: []string{"ec2.amazonaws.com"},
 		policies: []string{"AmazonEKSWorkerNodePolicy", "AmazonEC2ContainerRegistryPullOnly", "AmazonEKS_CNI_Policy"},
-	}}
+	}
+	if o.AutoMode {
+		cluster.policies = append(cluster.policies, autoClusterPolicies...)
+		nodes.policies = autoNodePolicies
+	} else if o.LogBucket != "" {
+		nodes.policies = append(nodes.policies, ssmPolicy)
+	}
+	return [2]role{cluster, nodes}
 }
 
 func (s *session) checkExistingRoles(ctx context.Context) error {
-	for _, r := range s.roles() {
+	own := s.roles()
+	for _, r := range append(own[:], role{existing: s.options.AddonRoleARN, trusts: []string{podsService}}) {
 		if r.existing == "" {
 			continue
 		}
@@ -44,37 +80,52 @@ func (s *session) checkExistingRoles(ctx context.Context) error {
 			return err
 		} else if found == nil || aws.ToString(found.Arn) != r.existing {
 			return fmt.Errorf("account %s has no role %s", s.Caller.AccountID, r.existing)
+		} else if r.trusts[0] == podsService && !strings.Contains(aws.ToString(found.AssumeRolePolicyDocument), podsService) {
+			return fmt.Errorf("role %s does not trust %s, so no pod could use it", r.existing, podsService)
 		}
 	}
 	return nil
 }
 
-func createRoles(ctx context.Context, s *session) (err error) {
+func createRoles(ctx context.Context, s *session) error {
 	if s.isStatic() {
 		return nil
 	}
-	var arns [2]string
-	for i, r := range s.roles() {
-		arns[i] = r.existing
-		if r.existing == "" {
-			arns[i], err = s.createRole(ctx, r)
-			if err != nil {
-				return err
-			}
-		}
+	own := s.roles()
+	cluster, nodes := own[0], own[1]
+	if s.options.isIPv6() && !s.options.AutoMode {
+		nodes.inline = append(nodes.inline, ipv6Policy(s.Caller.Partition))
+	}
+	if folder := s.journal.read().NodeLogs; folder != "" && !s.options.AutoMode {
+		nodes.inline = append(nodes.inline, uploadPolicy(s.Caller.Partition, folder))
+	}
+	clusterARN, err := s.createRole(ctx, cluster)
+	if err != nil {
+		return err
+	}
+	nodesARN, err := s.createRole(ctx, nodes)
+	if err != nil {
+		return err
 	}
 	if s.options.UnmanagedNodes {
-		if err := s.createInstanceProfile(ctx, path.Base(arns[1])); err != nil {
+		if err := s.createInstanceProfile(ctx, path.Base(nodesARN)); err != nil {
 			return err
 		}
 	}
-	return s.journal.update(func(r *record) { r.ClusterRole, r.NodeRole = arns[0], arns[1] })
+	identities, err := s.createPodRoles(ctx)
+	if err != nil {
+		return err
+	}
+	return s.journal.update(func(r *record) { r.ClusterRole, r.NodeRole, r.Identities = clusterARN, nodesARN, identities })
 }
 
 const trustPolicy = `{"Version":"2012-10-17",` +
 	`"Statement":[{"Effect":"Allow","Principal":{"Service":%s},"Action":["sts:AssumeRole","sts:TagSession"]}]}`
 
 func (s *session) createRole(ctx context.Context, r role) (string, error) {
+	if r.existing != "" {
+		return r.existing, nil
+	}
 	services, err := json.Marshal(r.trusts)
 	if err != nil {
 		return "", err
@@ -90,7 +141,8 @@ func (s *session) createRole(ctx context.Context, r role) (string, error) {
 		},
 		create: func(ctx context.Context) (string, error) {
 			out, err := s.IAM.CreateRole(ctx, &iam.CreateRoleInput{
-				RoleName: &r.name, AssumeRolePolicyDocument: aws.String(fmt.Sprintf(trustPolicy, services)), Tags: s.tags().ForIAM(),
+				RoleName: &r.name, Path: aws.String(cmp.Or(r.path, "/")), Tags: s.tags().ForIAM(),
+				AssumeRolePolicyDocument: aws.String(fmt.Sprintf(trustPolicy, services)),
 			})
 			if err != nil {
 				return "", err
@@ -98,15 +150,40 @@ func (s *session) createRole(ctx context.Context, r role) (string, error) {
 			return *out.Role.Arn, nil
 		},
 	})
-	for _, name := range r.policies {
-		if err == nil {
-			policy := fmt.Sprintf("arn:%s:iam::aws:policy/%s", s.Caller.Partition, name)
-			err = s.adjust(ctx, "attaching "+name, func() error {
-				return eksaccount.ErrorOf(s.IAM.AttachRolePolicy(ctx, &iam.AttachRolePolicyInput{RoleName: &r.name, PolicyArn: &policy}))
-			})
+	if err != nil {
+		return "", err
+	}
+	return arn, s.grant(ctx, r)
+}
+
+func (s *session) grant(ctx context.Context, r role) error {
+	for _, policy := range r.policies {
+		if !strings.HasPrefix(policy, "arn:") {
+			policy = fmt.Sprintf("arn:%s:iam::aws:policy/%s", s.Caller.Partition, policy)
+		}
+		if err := s.adjust(ctx, "attaching "+path.Base(policy), func() error {
+			return eksaccount.ErrorOf(s.IAM.AttachRolePolicy(ctx, &iam.AttachRolePolicyInput{RoleName: &r.name, PolicyArn: &policy}))
+		}); err != nil {
+			return err
 		}
 	}
-	return arn, err
+	for _, policy := range r.inline {
+		statements, err := json.Marshal(policy.statements)
+		if err != nil {
+			return err
+		}
+		document := fmt.Sprintf(`{"Version":"2012-10-17","Statement":%s}`, statements)
+		err = s.adjust(ctx, "the policy "+policy.name, func() error {
+			input := &iam.PutRolePolicyInput{RoleName: &r.name, PolicyName: &policy.name, PolicyDocument: &document}
+			return eksaccount.ErrorOf(s.IAM.PutRolePolicy(ctx, input))
+		})
+		if policy.optional && eksaccount.IsDenied(err) {
+			s.events.Warnf("role %s lacks the policy %s: %s", r.name, policy.name, eksaccount.Reason(err))
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *session) createInstanceProfile(ctx context.Context, role string) error {

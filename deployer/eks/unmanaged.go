@@ -13,37 +13,22 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	awseks "github.com/aws/aws-sdk-go-v2/service/eks"
-	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/phasegate/phasegate/framework/gate"
 	"github.com/phasegate/phasegate/internal/base/text"
 	"github.com/phasegate/phasegate/internal/cloud/eksaccount"
 )
 
-const nodeadmUserData = `MIME-Version: 1.0
-Content-Type: multipart/mixed; boundary="phasegate"
-
---phasegate
-Content-Type: application/node.eks.aws
-
-apiVersion: node.eks.aws/v1alpha1
-kind: NodeConfig
-spec:
-  cluster:
-    name: %q
-    apiServerEndpoint: %q
-    certificateAuthority: %q
-    cidr: %q
-
---phasegate--
-`
-
 func createScalingGroup(ctx context.Context, s *session) error {
 	r := s.journal.read()
 	name := eksaccount.NodesName(s.options.Run)
 	size := aws.Int32(int32(s.options.Nodes))
+	kind := "EC2_LINUX"
+	if s.options.namesNodesByID() {
+		kind = "EC2" // whose user is system:node:INSTANCE
+	}
 	if err := s.adjust(ctx, "the access entry of "+r.NodeRole, func() error {
-		entry := &awseks.CreateAccessEntryInput{ClusterName: &s.name, PrincipalArn: &r.NodeRole, Type: aws.String("EC2_LINUX"), Tags: r.Tags}
+		entry := &awseks.CreateAccessEntryInput{ClusterName: &s.name, PrincipalArn: &r.NodeRole, Type: &kind, Tags: r.Tags}
 		_, err := s.EKS.CreateAccessEntry(ctx, entry)
 		if eksaccount.IsTaken(err) {
 			return nil
@@ -56,11 +41,9 @@ func createScalingGroup(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	launch := &scalingtypes.LaunchTemplate{
-		LaunchTemplateSpecification: &scalingtypes.LaunchTemplateSpecification{LaunchTemplateId: &template, Version: aws.String("1")},
-	}
-	for _, instanceType := range r.InstanceTypes {
-		launch.Overrides = append(launch.Overrides, scalingtypes.LaunchTemplateOverrides{InstanceType: &instanceType})
+	subnets, err := s.nodeSubnets(ctx, r)
+	if err != nil {
+		return err
 	}
 	resize := false
 	if _, err := s.ensure(ctx, wanted{
@@ -76,27 +59,40 @@ func createScalingGroup(ctx context.Context, s *session) error {
 		create: func(ctx context.Context) (string, error) {
 			return name, eksaccount.ErrorOf(s.AutoScaling.CreateAutoScalingGroup(ctx, &autoscaling.CreateAutoScalingGroupInput{
 				AutoScalingGroupName: &name, MinSize: size, MaxSize: size, DesiredCapacity: size,
-				VPCZoneIdentifier:    aws.String(strings.Join(r.Subnets, ",")),
-				MixedInstancesPolicy: &scalingtypes.MixedInstancesPolicy{LaunchTemplate: launch},
+				VPCZoneIdentifier:    aws.String(strings.Join(subnets, ",")),
+				MixedInstancesPolicy: launchPolicy(r, template, "1"),
 				Tags:                 r.Tags.With("Name", name).With("kubernetes.io/cluster/"+s.name, "owned").ForAutoScaling(),
 			}))
 		},
 	}); err != nil || !resize {
 		return err
 	}
-	return eksaccount.ErrorOf(s.AutoScaling.UpdateAutoScalingGroup(ctx, &autoscaling.UpdateAutoScalingGroupInput{
-		AutoScalingGroupName: &name,
-		MinSize:              size,
-		MaxSize:              size,
-		DesiredCapacity:      size,
-	}))
+	return s.resizeScalingGroup(ctx, name)
+}
+
+func (s *session) resizeScalingGroup(ctx context.Context, name string) error {
+	size := aws.Int32(int32(s.options.Nodes))
+	return s.adjust(ctx, "the size of "+name, func() error {
+		return eksaccount.ErrorOf(s.AutoScaling.UpdateAutoScalingGroup(ctx, &autoscaling.UpdateAutoScalingGroupInput{
+			AutoScalingGroupName: &name, MinSize: size, MaxSize: size, DesiredCapacity: size,
+		}))
+	})
+}
+
+func launchPolicy(r record, template, version string) *scalingtypes.MixedInstancesPolicy {
+	launch := &scalingtypes.LaunchTemplate{
+		LaunchTemplateSpecification: &scalingtypes.LaunchTemplateSpecification{LaunchTemplateId: &template, Version: &version},
+	}
+	for _, instanceType := range r.InstanceTypes {
+		launch.Overrides = append(launch.Overrides, scalingtypes.LaunchTemplateOverrides{InstanceType: &instanceType})
+	}
+	return &scalingtypes.MixedInstancesPolicy{LaunchTemplate: launch}
 }
 
 func (s *session) createLaunchTemplate(ctx context.Context, r record, name string) (string, error) {
-	cluster, err := s.Cluster(ctx, s.name)
-	if err != nil || cluster == nil || cluster.CertificateAuthority == nil || cluster.KubernetesNetworkConfig == nil ||
-		cluster.ResourcesVpcConfig == nil {
-		return "", cmp.Or(err, fmt.Errorf("cluster %s is not there for nodes to join", s.name))
+	data, err := s.launchData(ctx, r, r.Image)
+	if err != nil {
+		return "", err
 	}
 	return s.ensure(ctx, wanted{
 		kind: eksaccount.LaunchTemplate, name: name,
@@ -111,7 +107,7 @@ func (s *session) createLaunchTemplate(ctx context.Context, r record, name strin
 			out, err := s.EC2.CreateLaunchTemplate(ctx, &ec2.CreateLaunchTemplateInput{
 				LaunchTemplateName: &name,
 				TagSpecifications:  r.Tags.ForEC2(ec2types.ResourceTypeLaunchTemplate),
-				LaunchTemplateData: launchData(r, name, cluster),
+				LaunchTemplateData: data,
 			})
 			if err != nil {
 				return "", err
@@ -121,51 +117,65 @@ func (s *session) createLaunchTemplate(ctx context.Context, r record, name strin
 	})
 }
 
-func launchData(r record, profile string, cluster *types.Cluster) *ec2types.RequestLaunchTemplateData {
-	userData := fmt.Appendf(nil, nodeadmUserData,
-		aws.ToString(cluster.Name), aws.ToString(cluster.Endpoint), aws.ToString(cluster.CertificateAuthority.Data),
-		aws.ToString(cluster.KubernetesNetworkConfig.ServiceIpv4Cidr))
+func (s *session) launchData(ctx context.Context, r record, from image) (*ec2types.RequestLaunchTemplateData, error) {
+	cluster, err := s.Cluster(ctx, s.name)
+	if err != nil || cluster == nil || cluster.CertificateAuthority == nil || cluster.KubernetesNetworkConfig == nil ||
+		cluster.ResourcesVpcConfig == nil {
+		return nil, cmp.Or(err, fmt.Errorf("cluster %s is not there for nodes to join", s.name))
+	}
+	userData, err := s.options.userData(from.Format, cluster)
+	if err != nil {
+		return nil, err
+	}
+	profile, disk := eksaccount.NodesName(s.options.Run), from.RootDevice
+	if from.Format == bottlerocketFormat {
+		disk = "/dev/xvdb" // its root holds only the system
+	}
 	return &ec2types.RequestLaunchTemplateData{
-		ImageId:            &r.Image.ID,
+		ImageId:            &from.ID,
 		InstanceType:       ec2types.InstanceType(r.InstanceTypes[0]),
-		UserData:           aws.String(base64.StdEncoding.EncodeToString(userData)),
+		UserData:           aws.String(base64.StdEncoding.EncodeToString([]byte(userData))),
 		IamInstanceProfile: &ec2types.LaunchTemplateIamInstanceProfileSpecificationRequest{Name: &profile},
 		SecurityGroupIds:   []string{aws.ToString(cluster.ResourcesVpcConfig.ClusterSecurityGroupId)},
-		// The second hop is for pods, as on managed nodes.
+		// The second hop is for pods.
 		MetadataOptions: &ec2types.LaunchTemplateInstanceMetadataOptionsRequest{
 			HttpTokens:              ec2types.LaunchTemplateHttpTokensStateRequired,
 			HttpPutResponseHopLimit: aws.Int32(2),
 		},
 		BlockDeviceMappings: []ec2types.LaunchTemplateBlockDeviceMappingRequest{{
-			DeviceName: &r.Image.RootDevice,
+			DeviceName: &disk,
 			Ebs: &ec2types.LaunchTemplateEbsBlockDeviceRequest{
 				VolumeSize:          aws.Int32(diskGiB),
 				VolumeType:          ec2types.VolumeTypeGp3,
 				DeleteOnTermination: aws.Bool(true),
 			},
 		}},
-	}
+	}, nil
 }
 
 // scalingGroupCheck says why instances are not launching, which the cluster cannot know.
-func (p *Provider) scalingGroupCheck() gate.Check {
+// While it is surging, a group needs all that it has been asked for, which is more than the run's nodes.
+func (p *Provider) scalingGroupCheck(surging bool) gate.Check {
 	name := eksaccount.NodesName(p.options.Run)
 	ask := func(ctx context.Context, account *eksaccount.Account) (gate.Observation, error) {
 		groups, err := account.ScalingGroups(ctx, name)
 		if len(groups) == 0 {
 			return gate.NotYet("AWS does not list %s", name), err
 		}
-		serving := 0
+		serving, needed := 0, p.options.Nodes
+		if surging {
+			needed = int(aws.ToInt32(groups[0].DesiredCapacity))
+		}
 		for _, instance := range groups[0].Instances {
 			if instance.LifecycleState == scalingtypes.LifecycleStateInService {
 				serving++
 			}
 		}
-		if serving >= p.options.Nodes {
+		if serving >= needed {
 			return gate.Proven("%s has %s in service", name, text.Count(serving, "instance")), nil
 		}
 		failures, err := failedActivities(ctx, account, name)
-		reason := fmt.Sprintf("%d/%d in service", serving, p.options.Nodes)
+		reason := fmt.Sprintf("%d/%d in service", serving, needed)
 		if len(failures) > 0 {
 			reason += "; " + failures[0]
 		}

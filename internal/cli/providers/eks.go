@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -32,24 +33,14 @@ type eksapiFlag struct {
 
 var eksapiFlags = []eksapiFlag{
 	{name: "emit-metrics", harmless: "false", ignoredSince: "timings are in the artifacts folder"},
-	{name: "log-bucket", ignoredSince: "logs are in the artifacts folder"},
-	{name: "auto-mode", harmless: "false"},
 	{name: "capacity-reservation", harmless: "false"},
 	{name: "deploy-cloudwatch-infra", harmless: "false"},
 	{name: "efa", harmless: "false"},
-	{name: "enable-cluster-logging", harmless: "false"},
-	{name: "expected-ami"},
 	{name: "generate-ssh-key", harmless: "false", ignoredSince: "nodes get no key"},
-	{name: "instance-type-archs"},
-	{name: "ip-family", harmless: "ipv4"},
 	{name: "kubeconfig"},
-	{name: "node-name-strategy"},
-	{name: "nodeadm-feature-gates"},
-	{name: "set-cluster-dns-ip", harmless: "false"},
 	{name: "skip-node-readiness-checks", harmless: "false"},
 	{name: "target-capacity-reservation-id"},
 	{name: "tune-vpc-cni", harmless: "false"},
-	{name: "user-data-format", harmless: "nodeadm"},
 	{name: "zone-type", harmless: "availability-zone"},
 }
 
@@ -93,7 +84,24 @@ func defineEKS(flags *pflag.FlagSet) job.Builder {
 	flags.StringSliceVar(&o.InstanceTypes, "instance-types", nil, "the nodes' instance types, in order of preference")
 	flags.StringVar(&o.AMIType, "ami-type", "", "the image of managed nodes (default AL2023_x86_64_STANDARD)")
 	flags.BoolVar(&o.UnmanagedNodes, "unmanaged-nodes", false, "use an Auto Scaling group in place of a managed node group")
-	flags.StringVar(&o.AMI, "ami", "", "the image of unmanaged nodes, which must have nodeadm (default the newest EKS-optimized one)")
+	flags.StringVar(&o.AMI, "ami", "", "the image of unmanaged nodes (default the newest EKS-optimized one for the first instance type)")
+	flags.StringVar(&o.ExpectedAMI, "expected-ami", "", "fail if a node runs another image than this (default --ami)")
+	flags.Var((*commaList)(&o.Architectures), "instance-type-archs", "use the default instance types of these architectures: amd64 or arm64")
+	flags.StringVar(&o.UserDataFormat, "user-data-format", "",
+		"for unmanaged nodes: nodeadm, bootstrap.sh or bottlerocket (default by the image's name, or else nodeadm)")
+	flags.StringVar(&o.NodeNameStrategy, "node-name-strategy", "", "EC2PrivateDNSName, or SessionName to name unmanaged nodes by instance id")
+	var gates commaList
+	flags.Var(&gates, "nodeadm-feature-gates", "feature gates for nodeadm, each NAME=true or NAME=false")
+	flags.BoolVar(&o.SetClusterDNSIP, "set-cluster-dns-ip", false, "put the resolver's address in user data for Bottlerocket or bootstrap.sh")
+	flags.BoolVar(&o.AutoMode, "auto-mode", false, "have EKS Auto Mode run the nodes")
+	flags.StringVar(&o.UpgradeTo, "upgrade-to", "", "then upgrade to this version")
+	flags.StringVar(&o.UpgradeAMI, "upgrade-ami", "", "the image that unmanaged nodes are upgraded to; required with --ami")
+	flags.BoolVar(&o.ForceUpgrade, "force-upgrade", false, "upgrade despite EKS's upgrade insights and pods' disruption budgets")
+	flags.StringVar(&o.IPFamily, "ip-family", "ipv4", "the addresses of pods and Services: ipv4 or ipv6")
+	flags.BoolVar(&o.PrivateSubnets, "private-subnets", false, "put the nodes in private subnets, behind a NAT gateway")
+	flags.BoolVar(&o.ClusterLogging, "enable-cluster-logging", false, "send the control plane's logs to CloudWatch, until the teardown")
+	flags.StringVar(&o.LogBucket, "log-bucket", "", "an S3 bucket, or BUCKET/PREFIX, for the nodes' logs")
+	flags.StringVar(&o.AddonRoleARN, "addon-role-arn", "", "use this existing role for the add-ons that need IAM rights")
 	flags.StringSliceVar(&o.SubnetIDs, "subnet-ids", nil, "use these subnets of an existing VPC")
 	flags.StringVar(&o.ClusterRoleARN, "cluster-role-arn", "", "use this existing role for the control plane")
 	flags.StringVar(&o.NodeRoleARN, "node-role-arn", "", "use this existing role for the nodes")
@@ -105,7 +113,7 @@ func defineEKS(flags *pflag.FlagSet) job.Builder {
 	ready := flags.Duration("node-ready-timeout", 0, "what the nodes phase gets on top of --node-creation-timeout (default 5m)")
 	flags.StringVar(&o.Owner, "owner", "", "the owner in the tags of cloud resources (default the caller)")
 	flags.DurationVar(&o.TTL, "ttl", 0, "how long until the janitor may delete the cluster (default 6h)")
-	job.MarkAdjustable(flags, "nodes", "cluster-creation-timeout", "node-creation-timeout", "node-ready-timeout")
+	job.MarkAdjustable(flags, "nodes", "force-upgrade", "cluster-creation-timeout", "node-creation-timeout", "node-ready-timeout")
 	defineEKSAPIFlags(flags)
 	return func(environment job.Environment) (phase.Provider, error) {
 		warnings, err := judgeEKSAPIFlags(flags)
@@ -113,6 +121,10 @@ func defineEKS(flags *pflag.FlagSet) job.Builder {
 			return nil, err
 		}
 		o.CreateClusterHeader, err = parseHeaders(*headers)
+		if err != nil {
+			return nil, err
+		}
+		o.NodeadmFeatureGates, err = parseFeatureGates(gates)
 		if err != nil {
 			return nil, err
 		}
@@ -137,6 +149,29 @@ func defineEKS(flags *pflag.FlagSet) job.Builder {
 	}
 }
 
+// commaList is a string slice for a flag that was released as a string, whose type must not change.
+type commaList []string
+
+func (l *commaList) String() string { return strings.Join(*l, ",") }
+func (l *commaList) Type() string   { return "string" }
+func (l *commaList) Set(value string) error {
+	*l = append(*l, strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' })...)
+	return nil
+}
+
+func parseFeatureGates(written []string) (map[string]bool, error) {
+	gates := map[string]bool{}
+	for _, pair := range written {
+		name, value, _ := strings.Cut(pair, "=")
+		on, err := strconv.ParseBool(value)
+		if err != nil || name == "" {
+			return nil, fmt.Errorf("--nodeadm-feature-gates takes NAME=true or NAME=false, not %q", pair)
+		}
+		gates[name] = on
+	}
+	return gates, nil
+}
+
 func parseHeaders(written []string) (http.Header, error) {
 	headers := http.Header{}
 	for _, header := range written {
@@ -157,6 +192,7 @@ type eksWithWarnings struct {
 
 var (
 	_ phase.Attacher = eksWithWarnings{}
+	_ phase.Upgrader = eksWithWarnings{}
 	_ phase.Creator  = eksWithWarnings{}
 )
 
