@@ -199,6 +199,7 @@ func (r *run) record(e *entry, observation Observation) {
 	}
 	if observation.State != Holds {
 		r.heldSince = time.Time{}
+		e.view.SayAwaited()
 	} else if previous.State != Holds {
 		e.result.Waited = now.Sub(r.began)
 		if e.observed && e.looking.After(r.lastOpened) {

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -46,6 +47,8 @@ type Client struct {
 	http     *http.Client
 	inFlight chan struct{}
 	throttle throttle
+	// explored is set once an answer has come from explore's proxy.
+	explored atomic.Bool
 	close    func()
 }
 
@@ -59,6 +62,9 @@ type Request struct {
 	Body        []byte
 	// Answering, if set, is called when a successful answer begins, before its body is read.
 	Answering func()
+
+	// awaits marks it as GateAwaits.
+	awaits bool
 }
 
 // Response is an answer with any status code.
@@ -201,8 +207,12 @@ func (c *Client) send(ctx context.Context, request Request) (*http.Response, err
 	if len(request.Body) > 0 {
 		outgoing.Header.Set("Content-Type", orJSON(request.ContentType))
 	}
+	c.markIfExplored(outgoing, request.awaits)
 	countRequest(ctx)
 	answer, err := c.http.Do(outgoing)
+	if err == nil && answer.Header.Get(ExploreHeader) != "" {
+		c.explored.Store(true)
+	}
 	return answer, plain(err)
 }
 

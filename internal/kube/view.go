@@ -26,6 +26,7 @@ type View struct {
 
 	mu       sync.Mutex
 	stores   []*store      // What it has read, each of which may wake it.
+	reads    []read        // What it has asked of them.
 	alarms   []*time.Timer // From WakeAfter.
 	probed   bool          // Something was asked of the server directly.
 	covered  string        // The check that vouches for having read nothing but this view.
@@ -179,6 +180,9 @@ func (v *View) read(ctx context.Context, query Query, wanted interest) ([]*Objec
 	}
 	v.mu.Lock()
 	v.stores = append(v.stores, source)
+	if v.session.client.explored.Load() {
+		v.reads = append(v.reads, read{query, wanted})
+	}
 	v.mu.Unlock()
 	return source.read(v, wanted)
 }

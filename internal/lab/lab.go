@@ -39,6 +39,8 @@ type Options struct {
 	Version assets.Version
 	// Replicas is the number of apiservers. It must be at least one.
 	Replicas int
+	// APIServerFlags come after our own.
+	APIServerFlags []string
 	// Progress is told of a download.
 	Progress func(string)
 }
@@ -58,6 +60,8 @@ func Start(ctx context.Context, options Options) (_ *Lab, err error) {
 		Programs: programs,
 		Replicas: options.Replicas,
 		AuditLog: true,
+
+		APIServerFlags: options.APIServerFlags,
 	})
 	if err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
@@ -24,7 +25,9 @@ type etcd struct {
 	server  *embed.Etcd
 	sockets []string
 	stalls  stalls
-	log     *os.File
+	// interceptor is nil while nothing intercepts.
+	interceptor atomic.Pointer[Interceptor]
+	log         *os.File
 }
 
 func startEtcd(ctx context.Context, config Config) (*etcd, error) {
@@ -48,7 +51,7 @@ func startEtcd(ctx context.Context, config Config) (*etcd, error) {
 	}
 	settings.AdvertiseClientUrls = settings.ListenClientUrls
 	settings.GRPCAdditionalServerOptions = []grpc.ServerOption{
-		grpc.ChainStreamInterceptor(e.stalls.stream), grpc.ChainUnaryInterceptor(e.stalls.unary),
+		grpc.ChainStreamInterceptor(e.stalls.stream, e.hideEvents), grpc.ChainUnaryInterceptor(e.stalls.unary, e.intercept),
 	}
 	logger := zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig()), zapcore.Lock(log), zap.WarnLevel))
 	settings.ZapLoggerBuilder = embed.NewZapLoggerBuilder(logger)

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
@@ -50,17 +49,10 @@ func (c *ControlPlane) StallReads(replica int, prefix string) *Stall {
 	return c.etcd.stalls.add(&Stall{socket: c.etcd.sockets[replica], prefix: prefix, reads: true})
 }
 
-// BeforeWrite has etcd call a function, which may block, ahead of each write.
-func (c *ControlPlane) BeforeWrite(delay func(ctx context.Context, key string)) {
-	c.etcd.stalls.beforeWrite.Store(&delay)
-}
-
 type stalls struct {
 	mu sync.Mutex
 	// active is replaced and never changed, so that it can be walked without mu.
 	active []*Stall
-	// beforeWrite is nil while writes are not delayed.
-	beforeWrite atomic.Pointer[func(context.Context, string)]
 }
 
 func (h *stalls) add(stall *Stall) *Stall {
@@ -100,11 +92,6 @@ func (h *stalls) wait(ctx context.Context, isRead bool, keys ...string) {
 func (h *stalls) unary(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	if read, ok := request.(*pb.RangeRequest); ok {
 		h.wait(ctx, true, string(read.Key))
-	}
-	if write, ok := request.(*pb.TxnRequest); ok && len(write.Compare) > 0 {
-		if delay := h.beforeWrite.Load(); delay != nil {
-			(*delay)(ctx, string(write.Compare[0].Key))
-		}
 	}
 	return handler(ctx, request)
 }

@@ -9,19 +9,22 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/phasegate/phasegate/internal/base/files"
 	"github.com/phasegate/phasegate/internal/base/process"
 	"github.com/phasegate/phasegate/internal/base/text"
+	"github.com/phasegate/phasegate/internal/local/controlplane"
 )
 
 // ServeCommand is the hidden argument for which a program that detaches clusters must call ServeDetached.
 const ServeCommand = "__serve"
 
-// Hosting says which process a cluster lives in. All but InProcess need a program that answers ServeCommand.
+// Hosting says which process a cluster lives in. Tethered and Detached need a program that answers ServeCommand.
 type Hosting int
 
 // The ways to host a cluster.
@@ -32,6 +35,8 @@ const (
 	Tethered
 	// Detached outlives the caller.
 	Detached
+	// Intercepted is InProcess, with apiservers that allow an interceptor. InterceptedIn returns the cluster.
+	Intercepted
 )
 
 // Start starts a cluster and its apiservers, in place of any dead one's remains.
@@ -47,16 +52,35 @@ func Start(ctx context.Context, config Config, hosting Hosting) error {
 	if err != nil {
 		return err
 	}
-	if hosting != InProcess {
+	if hosting == Tethered || hosting == Detached {
 		defer alive.File().Close()
 		return startDetached(launch{Config: config, Tethered: hosting == Tethered}, alive)
+	}
+	if hosting == Intercepted {
+		config.APIServerFlags = slices.Concat(controlplane.InterceptorFlags, config.APIServerFlags)
 	}
 	started := make(chan error, 1)
 	go func() {
 		defer alive.Unlock()
-		serve(context.WithoutCancel(ctx), config, alive, func(err error) { started <- err })
+		defer intercepted.Delete(config.Dir)
+		serve(context.WithoutCancel(ctx), config, alive, func(cluster *Cluster, err error) {
+			if err == nil && hosting == Intercepted {
+				intercepted.Store(config.Dir, cluster)
+			}
+			started <- err
+		})
 	}()
 	return <-started
+}
+
+// intercepted has each running cluster of that hosting, by its Dir. A provider passes on only the directory.
+var intercepted sync.Map
+
+// InterceptedIn returns the cluster that runs in the directory with the hosting Intercepted, if one does.
+func InterceptedIn(dir Dir) (*Cluster, bool) {
+	found, _ := intercepted.Load(dir)
+	cluster, ok := found.(*Cluster)
+	return cluster, ok
 }
 
 // startDetached cannot be cancelled: the start takes a moment, and a teardown must find it finished.

@@ -27,24 +27,24 @@ const orphanCheck = 2 * time.Second
 
 // serve runs a cluster until it is told to stop or ctx ends. It calls started
 // once, when the socket answers or with why it never will. Freeing the lock is left to the caller.
-func serve(ctx context.Context, config Config, alive *files.Lock, started func(error)) {
+func serve(ctx context.Context, config Config, alive *files.Lock, started func(*Cluster, error)) {
 	cluster, err := newCluster(ctx, config, alive)
 	if err != nil {
-		started(err)
+		started(nil, err)
 		return
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	listener, err := net.Listen("unix", filepath.Join(cluster.sockets, controlSocket))
 	if err != nil {
-		started(errors.Join(err, cluster.shutDown()))
+		started(nil, errors.Join(err, cluster.shutDown()))
 		return
 	}
 	cluster.StartAPIServers()
 	server := &http.Server{Handler: cluster.routes(ctx, stop), ReadHeaderTimeout: time.Minute}
 	go server.Serve(listener) //nolint:errcheck // it ends with Close
 	defer server.Close()
-	started(nil)
+	started(cluster, nil)
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
@@ -126,7 +126,7 @@ func ServeDetached(ctx context.Context) error {
 			stop()
 		}()
 	}
-	serve(ctx, request.Config, inherited, func(err error) {
+	serve(ctx, request.Config, inherited, func(_ *Cluster, err error) {
 		message := startedMessage
 		if err != nil {
 			message = err.Error()

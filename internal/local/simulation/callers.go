@@ -63,26 +63,14 @@ func (c *caller) clients() []call {
 	return slices.DeleteFunc(calls, func(c call) bool { return c.Service == nil && c.URL == nil })
 }
 
-// CallerKinds are the kinds that make an apiserver call a Service.
-var CallerKinds = []kube.Resource{kube.MutatingWebhooks, kube.ValidatingWebhooks, kube.CRDs, kube.APIServices}
-
-// CalledBy returns the Services, as NAMESPACE/NAME, that the objects of one such kind call, as far as they can be read.
-func CalledBy(ctx context.Context, view *kube.View, kind kube.Resource) []string {
-	var services []string
-	callers, _ := kube.List[caller](ctx, view, kind.All(), nil)
-	for _, one := range callers {
-		for _, call := range one.calls() {
-			services = append(services, call.Service.Namespace+"/"+call.Service.Name)
-		}
-	}
-	return services
-}
+// callerKinds are the kinds that make an apiserver call a Service.
+var callerKinds = []kube.Resource{kube.MutatingWebhooks, kube.ValidatingWebhooks, kube.CRDs, kube.APIServices}
 
 // prepareCallers does what an operator or a CA injector would once a pod runs:
 // it fills each empty caBundle. In the same write it marks who answers.
 func (n *Network) prepareCallers(ctx context.Context, view *kube.View) error {
 	var errs []error
-	for _, resource := range CallerKinds {
+	for _, resource := range callerKinds {
 		callers, err := kube.List[caller](ctx, view, resource.All(), nil)
 		errs = append(errs, err)
 		for _, one := range callers {

@@ -52,7 +52,7 @@ func (n *Network) forEachInjection(ctx context.Context, view *kube.View, visit f
 		return err
 	}
 	var errs []error
-	for _, kind := range CallerKinds {
+	for _, kind := range callerKinds {
 		callers, err := kube.List[caller](ctx, view, kind.All(), nil)
 		errs = append(errs, err)
 		for _, one := range callers {

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -55,6 +56,8 @@ type Network struct {
 	changed []chan struct{}
 	// toldRefusals belongs to tellOfRefusals.
 	toldRefusals []string
+	// meddler is nil while there is none.
+	meddler atomic.Pointer[Meddler]
 
 	mu sync.Mutex
 	// proxy is nil until a backend needs it.

@@ -84,6 +84,12 @@ var runsToAnEnd = []kwokapi.MatchExpression{
 		(.spec.restartPolicy != "Always" and all(.spec.containers[]; .ports == null and .readinessProbe == null))) | .kind // "Pod"`}},
 }
 
+// RunsToAnEnd is the same rule, for a pod with no owner.
+func RunsToAnEnd(pod *corev1.Pod) bool {
+	isServer := func(c corev1.Container) bool { return c.Ports != nil || c.ReadinessProbe != nil }
+	return pod.Spec.RestartPolicy != corev1.RestartPolicyAlways && !slices.ContainsFunc(pod.Spec.Containers, isServer)
+}
+
 func kubeletStages() (map[kwokapi.StageResourceRef][]*kwokapi.Stage, error) {
 	holdable := []string{nodefast.DefaultNodeInit, podfast.DefaultPodComplete, podfast.DefaultPodReady}
 	stages := map[kwokapi.StageResourceRef][]*kwokapi.Stage{}

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -132,6 +133,7 @@ func (n *Network) dialService(ctx context.Context, view *kube.View, service *cor
 		}
 	}
 	if len(names) == 0 {
+		n.tellOfNoEndpoint(service)
 		return nil, fmt.Errorf("%w: the Service has no ready endpoint", errRefused)
 	}
 	slices.Sort(names)
@@ -195,7 +197,8 @@ func (n *Network) dialPod(ctx context.Context, view *kube.View, pod *corev1.Pod,
 		return nil, err
 	}
 	served := leadingTo(pod, port, services)
-	fault := n.faultOf(pod, services)
+	own := n.faultOf(pod, services)
+	fault := cmp.Or(own, n.meddledFault(pod, served))
 	program := n.backends.behind(services)
 	runsByImage := n.runsByImage(pod, port)
 	runsByService := program != nil && program.handler == nil
@@ -228,7 +231,7 @@ func (n *Network) dialPod(ctx context.Context, view *kube.View, pod *corev1.Pod,
 	if err != nil {
 		return nil, errRefused
 	}
-	return n.track(connection, pod, fault, program), nil
+	return n.track(connection, pod, own, program), nil
 }
 
 // runsByImage reports whether it is for a backend by image to answer on a pod's port.
