@@ -86,6 +86,17 @@ linters:
           - github.com/phasegate/phasegate/internal/local
           - github.com/phasegate/phasegate/framework/checks
           - github.com/phasegate/phasegate/framework/gate
+        explore:
+          list-mode: lax
+          files: ["**/internal/explore/**", "!$test"]
+          deny: *ours
+          allow:
+          - github.com/phasegate/phasegate/internal/base
+          - github.com/phasegate/phasegate/internal/kube
+          - github.com/phasegate/phasegate/internal/local
+          - github.com/phasegate/phasegate/internal/job
+          - github.com/phasegate/phasegate/internal/explore
+          - github.com/phasegate/phasegate/framework
         cli:
           list-mode: lax
           files: ["**/internal/cli/**", "!$test"]

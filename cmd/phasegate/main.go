@@ -46,7 +46,7 @@ Exit codes: 0 ready; 1 not ready in time, or a phase failed; 2 bad usage or inpu
 	root.AddCommand(
 		initCommand(), runCommand(), upCommand(), downCommand(),
 		waitCommand(), checkCommand(), applyCommand(), lintCommand(),
-		raceCommand(), holdCommand(true), holdCommand(false), superviseCommand(),
+		exploreCommand(), raceCommand(), holdCommand(true), holdCommand(false), superviseCommand(),
 		janitorCommand(), assetsCommand(), versionCommand(),
 	)
 	return root

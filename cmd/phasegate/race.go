@@ -145,16 +145,12 @@ func (r *raceRun) run(ctx context.Context) (err error) {
 	if err := os.MkdirAll(r.artifacts, files.PublicDir); err != nil {
 		return cli.Usage(err)
 	}
-	r.Dir, err = os.MkdirTemp("", raceDirPrefix)
+	var remove func()
+	r.Dir, remove, err = newRaceDir()
 	if err != nil {
 		return err
 	}
-	defer removeIfEmptied(r.Dir)
-	owner, err := files.TryLock(filepath.Join(r.Dir, raceDirLock), "phasegate race run")
-	if err != nil {
-		return err
-	}
-	defer owner.Unlock()
+	defer remove()
 	began, recorder := time.Now(), record.NewRecorder("", nil)
 	write := func() error {
 		return recorder.Read(func(report *record.Report) error { return report.WriteFiles(r.artifacts, "junit_races.xml", "races") })

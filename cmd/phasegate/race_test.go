@@ -51,6 +51,18 @@ func TestAnInstallScriptForCertManager(t *testing.T) {
 		"create issuers/default/own: 500", `failed calling webhook "webhook.cert-manager.io"`)
 }
 
+// A CRD names MetalLB's Service before its webhook configuration does.
+func TestAnInstallScriptForMetalLB(t *testing.T) {
+	manifest := testkit.ThirdParty(t, "metallb/metallb-native.yaml")
+	t.Parallel()
+	sh := newShell(t)
+	sh.Write("first.yaml", testkit.Read(t, manifest))
+	sh.Write("second.yaml", "{apiVersion: metallb.io/v1beta1, kind: IPAddressPool, "+
+		"metadata: {name: own, namespace: metallb-system}, spec: {addresses: [192.0.2.0/24]}}")
+	contest(t, sh, "webhook-not-serving", twoSteps, "kubectl -n metallb-system rollout status deploy/controller",
+		"create ipaddresspools/metallb-system/own: 500")
+}
+
 func TestScriptsInOtherRaces(t *testing.T) {
 	for race, c := range map[string]struct {
 		first        []string

@@ -14,8 +14,21 @@ import (
 	"github.com/phasegate/phasegate/internal/local/localcluster"
 )
 
-// A race run holds the lock in its temporary folder for as long as it uses that.
+// A race run, or an exploration, holds the lock in its temporary folder for as long as it uses that.
 const raceDirPrefix, raceDirLock = "phasegate-races-", "owner.lock"
+
+func newRaceDir() (dir string, remove func(), err error) {
+	dir, err = os.MkdirTemp("", raceDirPrefix)
+	if err != nil {
+		return "", nil, err
+	}
+	owner, err := files.TryLock(filepath.Join(dir, raceDirLock), "phasegate race run")
+	if err != nil {
+		removeIfEmptied(dir)
+		return "", nil, err
+	}
+	return dir, func() { owner.Unlock(); removeIfEmptied(dir) }, nil
+}
 
 // removeAbandonedRaceDirs cleans up after this user's killed runs. Several commands may do so at once.
 func removeAbandonedRaceDirs(ctx context.Context, events report.Sink) {

@@ -5,6 +5,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	held "github.com/phasegate/phasegate/internal/explore/window"
 	"github.com/phasegate/phasegate/internal/kube"
 	"github.com/phasegate/phasegate/internal/lab"
 	"github.com/phasegate/phasegate/internal/local/simulation"
@@ -15,7 +16,7 @@ var apiserviceUnavailable = race{
 		Name: "apiservice-unavailable", Summary: "an aggregated API is registered, and its pod is Ready, before it answers",
 		Upstream: "https://github.com/helm/helm/issues/6361", NeedsLocal: needsPods,
 	},
-	script: breakPods(simulation.Closed, everyPod, kube.APIServices),
+	script: &scriptWindows{kind: held.APIService},
 	open: func(b *lab.Bench, _ bool) window {
 		mend := b.Break(simulation.Closed)
 		manifests := []string{lab.Deployment("hook", 1, ""), lab.Service("hook"), lab.APIService}

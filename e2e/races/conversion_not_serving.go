@@ -1,7 +1,7 @@
 package races
 
 import (
-	"github.com/phasegate/phasegate/internal/kube"
+	held "github.com/phasegate/phasegate/internal/explore/window"
 	"github.com/phasegate/phasegate/internal/lab"
 	"github.com/phasegate/phasegate/internal/local/simulation"
 )
@@ -11,7 +11,7 @@ var conversionNotServing = race{
 		Name: "conversion-not-serving", Summary: "a CRD is Established while its conversion webhook does not answer",
 		Upstream: "https://github.com/kubernetes-sigs/cluster-api/pull/10201", NeedsLocal: needsPods,
 	},
-	script: breakPods(simulation.Closed, everyPod, kube.CRDs),
+	script: &scriptWindows{kind: held.Conversion},
 	open: func(b *lab.Bench, _ bool) window {
 		crd := lab.CRD{Converted: true}.String()
 		installed := b.Apply(lab.Deployment("hook", 1, ""), lab.Service("hook"), crd)

@@ -3,6 +3,7 @@ package races
 import (
 	"strings"
 
+	held "github.com/phasegate/phasegate/internal/explore/window"
 	"github.com/phasegate/phasegate/internal/lab"
 	"github.com/phasegate/phasegate/internal/local/controlplane"
 )
@@ -12,7 +13,7 @@ var crdReplicaLag = race{
 		Name: "crd-replica-lag", Summary: "a CRD is Established while another apiserver does not serve it",
 		Upstream: "https://github.com/kubernetes/kubernetes/pull/99199", NeedsLocal: needsEtcd,
 	},
-	script: (*scriptRun).lagBehindCRDs,
+	script: &scriptWindows{kind: held.CRD},
 	open: func(b *lab.Bench, _ bool) window {
 		release := b.Stall(b.Local.StallWatches(faulty, controlplane.CRDKeys))
 		return window{

@@ -1,6 +1,7 @@
 package races
 
 import (
+	held "github.com/phasegate/phasegate/internal/explore/window"
 	"github.com/phasegate/phasegate/internal/lab"
 )
 
@@ -9,7 +10,7 @@ var defaultServiceAccount = race{
 		Name: "default-serviceaccount", Summary: "a namespace is active before it has the account that its pods need",
 		Upstream: "https://github.com/kubernetes/kubernetes/issues/66689", NeedsLocal: needsStopped,
 	},
-	script: (*scriptRun).delayDefaultAccounts,
+	script: &scriptWindows{kind: held.Account},
 	open: func(b *lab.Bench, _ bool) window {
 		const namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: $NS-new}}"
 		start := b.StopControllers()

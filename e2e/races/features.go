@@ -75,7 +75,7 @@ func openLab(ctx context.Context, t *testing.T, options Options, events report.S
 		cluster, err := gate.LoadCluster(options.Kubeconfig, options.Context)
 		return &lab.Lab{Cluster: cluster, Kubeconfig: options.Kubeconfig}, err
 	}
-	started, err := startLab(ctx, cmp.Or(options.Dir, t.TempDir()), options.KubernetesVersion, events)
+	started, err := startLab(ctx, lab.Options{Dir: cmp.Or(options.Dir, t.TempDir()), Replicas: replicas}, options.KubernetesVersion, events)
 	if err == nil {
 		t.Cleanup(func() {
 			if err := started.Close(); err != nil {
@@ -92,15 +92,17 @@ const (
 	faulty   = 1
 )
 
-func startLab(ctx context.Context, dir, version string, events report.Sink) (*lab.Lab, error) {
+func startLab(ctx context.Context, options lab.Options, version string, events report.Sink) (*lab.Lab, error) {
 	parsed, err := assets.ParseVersion(version)
 	if err != nil {
 		return nil, err
 	}
-	events.Notef("starting a local cluster with %d apiservers", replicas)
+	events.Notef("starting a local cluster with %s", text.Count(options.Replicas, "apiserver"))
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
-	return lab.Start(ctx, lab.Options{Dir: dir, Version: parsed, Replicas: replicas, Progress: func(line string) { events.Notef("%s", line) }})
+	options.Version = parsed
+	options.Progress = func(line string) { events.Notef("%s", line) }
+	return lab.Start(ctx, options)
 }
 
 type armRunner struct {

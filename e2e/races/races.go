@@ -29,8 +29,8 @@ type race struct {
 	Race
 	// open stages the fault. Each arm has a bench and a window of its own.
 	open func(b *lab.Bench, naive bool) window
-	// script, if set, opens the window on whatever a command installs.
-	script func(*scriptRun) error
+	// script, if set, says which windows to hold on whatever a command installs.
+	script *scriptWindows
 }
 
 // window is a fault that is being held open.

@@ -4,19 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"net/http"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/phasegate/phasegate/framework/report"
 	"github.com/phasegate/phasegate/internal/base/text"
+	held "github.com/phasegate/phasegate/internal/explore/window"
 	"github.com/phasegate/phasegate/internal/job"
-	"github.com/phasegate/phasegate/internal/kube"
 	"github.com/phasegate/phasegate/internal/lab"
 	"github.com/phasegate/phasegate/internal/local/controlplane"
+	"github.com/phasegate/phasegate/internal/local/simulation"
 )
 
 // Script is a user's own command, to be run inside a race.
@@ -33,20 +34,12 @@ type Script struct {
 	KubernetesVersion string
 }
 
-// scriptUser tells the command's requests from the cluster's own.
-const scriptUser = "script"
-
-type scriptRun struct {
-	Script
-	*lab.Lab
-	ctx        context.Context //nolint:containedctx // the fault lasts as long as the command
-	events     report.Sink
-	kubeconfig string
-	background sync.WaitGroup
-
-	mu sync.Mutex
-	// windows has when each opened and closed, by what it opened on.
-	windows map[string]*[2]time.Time
+// scriptWindows are those of explore's windows that a race holds.
+type scriptWindows struct {
+	kind held.Kind
+	// fault and onePod are passed on in the stage's options.
+	fault  simulation.Fault
+	onePod bool
 }
 
 // RunScript runs a command on a local cluster where a race's window opens on
@@ -56,94 +49,51 @@ func RunScript(ctx context.Context, script Script, events report.Sink) (err erro
 	i, err := indexOf(script.Race)
 	if err != nil {
 		return err
-	} else if all[i].script == nil {
+	}
+	windows := all[i].script
+	if windows == nil {
 		return fmt.Errorf("the race %s cannot be opened on a command", script.Race)
 	}
-	run := &scriptRun{
-		Script:     script,
-		events:     events,
-		kubeconfig: filepath.Join(script.Dir, "script-kubeconfig"),
-		windows:    map[string]*[2]time.Time{},
-	}
-	run.Lab, err = startLab(ctx, script.Dir, script.KubernetesVersion, events)
+	options := lab.Options{Dir: script.Dir, Replicas: 1, APIServerFlags: controlplane.InterceptorFlags}
+	cluster, err := startLab(ctx, options, script.KubernetesVersion, events)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, run.Close()) }()
-	var stop func()
-	run.ctx, stop = context.WithCancel(ctx)
-	defer run.background.Wait()
-	defer stop()
-	if err := errors.Join(run.Local.WriteKubeconfig(run.kubeconfig, scriptUser, controlplane.AdminGroup), all[i].script(run)); err != nil {
+	defer func() { err = errors.Join(err, cluster.Close()) }()
+	stage, err := held.Begin(ctx, cluster.Local, held.Options{
+		Dir: filepath.Join(string(cluster.Local.Dir), "script"), Fault: windows.fault, OnePod: windows.onePod, ReplicaLag: true,
+		Choose: func(id held.ID, _ int) (held.ID, bool) { return id, id.Kind == windows.kind },
+		Timer: &held.Timer{
+			After:  script.Window,
+			Opened: func(id held.ID) { events.Notef("the window opens on %s", id) },
+			Closed: func(id held.ID) { events.Notef("the window closes on %s", id) },
+		},
+	})
+	if err != nil {
 		return err
 	}
-	failure := job.Command{Argv: script.Argv, Grace: job.DefaultGrace, Env: []string{
-		"KUBECONFIG=" + run.kubeconfig, "KUBECACHEDIR=" + filepath.Join(script.Dir, "kubectl-cache"),
-		"PATH=" + os.Getenv("PATH") + string(os.PathListSeparator) + run.Local.Dir.Programs(),
-	}}.Run(ctx, events)
-	return errors.Join(failure, run.judge())
-}
-
-// opened reports whether this is news.
-func (s *scriptRun) opened(subject string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if times := s.windows[subject]; times != nil {
-		return false
-	}
-	s.windows[subject] = &[2]time.Time{time.Now()}
-	s.events.Notef("the window opens on %s", subject)
-	return true
-}
-
-// closeLater is the one place where time, and not an event, ends a window.
-func (s *scriptRun) closeLater(subject string, mend func()) {
-	s.background.Go(func() {
-		if !kube.Pause(s.ctx, s.Window) {
-			return
-		}
-		s.mu.Lock()
-		s.windows[subject][1] = time.Now()
-		s.mu.Unlock()
-		mend()
-		s.events.Notef("the window closes on %s", subject)
-	})
-}
-
-func (s *scriptRun) wasOpenDuring(request lab.Request) bool {
-	for _, times := range s.windows {
-		if request.StageTimestamp.After(times[0]) && (times[1].IsZero() || request.RequestReceivedTimestamp.Time.Before(times[1])) {
-			return true
-		}
-	}
-	return false
+	failure := job.Command{Argv: script.Argv, Grace: job.DefaultGrace, Env: stage.Environ()}.Run(ctx, events)
+	return errors.Join(failure, judge(script.Race, stage.End(), events))
 }
 
 // judge lists the command's writes and failed reads inside the windows. A gate's own probes are neither.
-func (s *scriptRun) judge() error {
-	requests, err := s.Requests(scriptUser)
-	if err != nil {
-		return err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.windows) == 0 {
-		return fmt.Errorf("the window never opened, so nothing was tested: the command installed nothing that %s applies to", s.Race)
+func judge(race string, outcome held.Outcome, events report.Sink) error {
+	opened := slices.DeleteFunc(outcome.Windows, func(w *held.Report) bool { return !w.Held || !w.Shown })
+	if len(opened) == 0 {
+		return fmt.Errorf("the window never opened, so nothing was tested: the command installed nothing that %s applies to", race)
 	}
 	var lines, slipped []string
 	repeats := map[string]int{}
-	for _, request := range requests {
-		failed := request.ResponseStatus != nil && request.ResponseStatus.Code >= 400
+	for _, request := range outcome.Requests {
 		// Tools read an object to see whether to create it, so a 404 for one that has a name is no news.
-		failedRead := failed && request.UserAgent != "phasegate" &&
-			(request.ObjectRef == nil || request.ObjectRef.Name == "" || request.ResponseStatus.Code != 404)
-		skipped := skippedWebhooks(request)
-		if (!request.IsWrite() && !failedRead) || (!s.wasOpenDuring(request) && len(skipped) == 0) {
+		failedRead := request.Failed() && !request.IsFromGate() && (request.Name == "" || request.Code != http.StatusNotFound)
+		inside := slices.ContainsFunc(opened, func(w *held.Report) bool { return slices.Contains(w.Inside, request) })
+		if !inside || !request.IsWrite() && !failedRead {
 			continue
 		}
 		line := describe(request)
-		if request.IsWrite() && !failed && len(skipped) > 0 {
-			line += ", unchecked by " + strings.Join(skipped, " and ")
+		if request.IsWrite() && len(request.Skipped) > 0 {
+			line += ", unchecked by " + strings.Join(request.Skipped, " and ")
 			slipped = append(slipped, line)
 		}
 		repeats[line]++
@@ -151,9 +101,9 @@ func (s *scriptRun) judge() error {
 			lines = append(lines, line)
 		}
 	}
-	s.events.Notef("%s landed inside the window", text.Count(len(lines), "distinct request"))
+	events.Notef("%s landed inside the window", text.Count(len(lines), "distinct request"))
 	for _, line := range lines {
-		s.events.Notef("  %d× %s", repeats[line], text.Line(line))
+		events.Notef("  %d× %s", repeats[line], text.Line(line))
 	}
 	if len(slipped) > 0 {
 		return fmt.Errorf("%s slipped through the window, first: %s", text.Count(len(slipped), "request"), slipped[0])
@@ -161,28 +111,13 @@ func (s *scriptRun) judge() error {
 	return nil
 }
 
-func skippedWebhooks(request lab.Request) []string {
-	var names []string
-	for key, name := range request.Annotations {
-		if strings.HasPrefix(key, "failed-open.") {
-			names = append(names, name)
-		}
+func describe(request *held.Request) string {
+	target := request.Path
+	if request.IsResourceRequest {
+		target = path.Join(request.Resource, request.Namespace, request.Name, request.Subresource)
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-func describe(request lab.Request) string {
-	target, _, _ := strings.Cut(request.RequestURI, "?")
-	if object := request.ObjectRef; object != nil {
-		target = filepath.Join(object.Resource, object.Namespace, object.Name, object.Subresource)
-	}
-	status := request.ResponseStatus
-	switch {
-	case status == nil:
+	if request.Code == 0 {
 		return fmt.Sprintf("%s %s: no answer", request.Verb, target)
-	case status.Code < 400 || status.Message == "" || strings.HasPrefix(target, "secrets"):
-		return fmt.Sprintf("%s %s: %d", request.Verb, target, status.Code)
 	}
-	return fmt.Sprintf("%s %s: %d %s", request.Verb, target, status.Code, status.Message)
+	return strings.TrimSpace(fmt.Sprintf("%s %s: %d %s", request.Verb, target, request.Code, request.Message))
 }

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/phasegate/phasegate/internal/kube"
+	held "github.com/phasegate/phasegate/internal/explore/window"
 	"github.com/phasegate/phasegate/internal/lab"
 	"github.com/phasegate/phasegate/internal/local/simulation"
 )
@@ -14,7 +14,7 @@ var webhookFailOpen = race{
 		Name: "webhook-fail-open", Summary: "under failurePolicy Ignore, a webhook that is down lets everything through",
 		Upstream: "https://github.com/open-feature/open-feature-operator/issues/654", NeedsLocal: needsPods,
 	},
-	script: breakPods(simulation.Closed, everyPod, kube.MutatingWebhooks, kube.ValidatingWebhooks),
+	script: &scriptWindows{kind: held.Webhook},
 	open: func(b *lab.Bench, _ bool) window {
 		_, installed := workingWebhook(b, 1, lab.Webhook{FailOpen: true})
 		return window{

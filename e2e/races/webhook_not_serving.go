@@ -1,7 +1,7 @@
 package races
 
 import (
-	"github.com/phasegate/phasegate/internal/kube"
+	held "github.com/phasegate/phasegate/internal/explore/window"
 	"github.com/phasegate/phasegate/internal/lab"
 	"github.com/phasegate/phasegate/internal/local/simulation"
 )
@@ -11,7 +11,7 @@ var webhookNotServing = race{
 		Name: "webhook-not-serving", Summary: "a webhook's pod is Ready before its port is open",
 		Upstream: "https://github.com/metallb/metallb/issues/1610", NeedsLocal: needsPods,
 	},
-	script: breakPods(simulation.Closed, everyPod, kube.MutatingWebhooks, kube.ValidatingWebhooks),
+	script: &scriptWindows{kind: held.Webhook},
 	open: func(b *lab.Bench, _ bool) window {
 		manifests, installed := workingWebhook(b, 1, lab.Webhook{})
 		return window{

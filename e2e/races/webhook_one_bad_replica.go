@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/phasegate/phasegate/internal/kube"
+	held "github.com/phasegate/phasegate/internal/explore/window"
 	"github.com/phasegate/phasegate/internal/lab"
 	"github.com/phasegate/phasegate/internal/local/simulation"
 )
@@ -14,7 +14,7 @@ var webhookOneBadReplica = race{
 		Name: "webhook-one-bad-replica", Summary: "one of a webhook's pods has a certificate of its own, so errors come and go",
 		Upstream: "https://github.com/percona/percona-xtradb-cluster-operator/pull/2458", NeedsLocal: needsPods,
 	},
-	script: breakPods(simulation.WrongCertificate, onePod, kube.MutatingWebhooks, kube.ValidatingWebhooks),
+	script: &scriptWindows{kind: held.Webhook, fault: simulation.WrongCertificate, onePod: true},
 	open: func(b *lab.Bench, _ bool) window {
 		const pods = 3
 		_, installed := workingWebhook(b, pods, lab.Webhook{})

@@ -3,6 +3,7 @@ package races
 import (
 	"encoding/base64"
 
+	held "github.com/phasegate/phasegate/internal/explore/window"
 	"github.com/phasegate/phasegate/internal/kube"
 	"github.com/phasegate/phasegate/internal/kube/probe"
 	"github.com/phasegate/phasegate/internal/lab"
@@ -15,7 +16,7 @@ var webhookStaleCA = race{
 		Name: "webhook-stale-ca", Summary: "an upgrade replaces the caBundle while the pods keep their old certificate",
 		Upstream: "https://github.com/aws/eks-charts/issues/562", NeedsLocal: needsPods,
 	},
-	script: breakPods(simulation.WrongCertificate, everyPod, kube.MutatingWebhooks, kube.ValidatingWebhooks),
+	script: &scriptWindows{kind: held.Webhook, fault: simulation.WrongCertificate},
 	open: func(b *lab.Bench, _ bool) window {
 		const symptom = "certificate signed by unknown authority"
 		manifests, installed := workingWebhook(b, 1, lab.Webhook{})

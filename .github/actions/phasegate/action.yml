@@ -1,5 +1,5 @@
 name: phasegate
-description: Wait until manifests are really ready, or bring a cluster up from a plan.
+description: Wait until manifests are really ready, bring a cluster up from a plan, or find the races in a script.
 inputs:
   wait:
     description: Arguments for phasegate wait, one on each line.
@@ -9,6 +9,9 @@ inputs:
     default: ""
   args:
     description: More arguments for phasegate up, one on each line.
+    default: ""
+  explore:
+    description: Arguments for phasegate explore, one on each line, with -- before the command.
     default: ""
   version:
     description: The release to install, such as v0.1.0. With none, the action's own source is built.
@@ -36,4 +39,5 @@ runs:
       INPUT_WAIT: ${{ inputs.wait }}
       INPUT_PLAN: ${{ inputs.plan }}
       INPUT_ARGS: ${{ inputs.args }}
+      INPUT_EXPLORE: ${{ inputs.explore }}
     run: 'exec "$GITHUB_ACTION_PATH/run.sh"'

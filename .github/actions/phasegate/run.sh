@@ -11,6 +11,14 @@ split_lines() {
   done <<< "$1"
 }
 
+if [[ -n "${INPUT_EXPLORE-}" ]]; then
+  if [[ -n "$INPUT_PLAN$INPUT_ARGS$INPUT_WAIT" ]]; then
+    echo "::error::explore starts clusters of its own, so it cannot share a step with plan, args or wait. Give its plan as its first line."
+    exit 2
+  fi
+  split_lines "$INPUT_EXPLORE"
+  exec phasegate explore ${words[@]+"${words[@]}"}
+fi
 if [[ -n "$INPUT_PLAN$INPUT_ARGS" ]]; then
   export PHASEGATE_RUN_DIR="$RUNNER_TEMP/phasegate-run"
   export KUBECONFIG="$PHASEGATE_RUN_DIR/kubeconfig"

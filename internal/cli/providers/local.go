@@ -19,6 +19,28 @@ import (
 )
 
 func defineLocal(flags *pflag.FlagSet) job.Builder {
+	return defineHosted(flags, func(environment job.Environment) localcluster.Hosting {
+		if environment.Tethered {
+			return localcluster.Tethered
+		}
+		return localcluster.Detached
+	})
+}
+
+// DefineExplored is the local provider for a cluster in this process, on which a command is to be explored.
+func DefineExplored(flags *pflag.FlagSet) job.Builder {
+	build := defineHosted(flags, func(job.Environment) localcluster.Hosting { return localcluster.Intercepted })
+	return func(environment job.Environment) (phase.Provider, error) {
+		provider, err := build(environment)
+		if backed, ok := provider.(LocalWithBackends); ok {
+			backed.commandFollows = true
+			return backed, err
+		}
+		return provider, err
+	}
+}
+
+func defineHosted(flags *pflag.FlagSet, hostingFor func(job.Environment) localcluster.Hosting) job.Builder {
 	var options local.Options
 	flags.IntVar(&options.Nodes, "nodes", 1, "the number of worker nodes")
 	flags.IntVar(&options.Replicas, "apiservers", 1, "the number of apiserver replicas")
@@ -37,16 +59,13 @@ func defineLocal(flags *pflag.FlagSet) job.Builder {
 		}
 		options.Dir = environment.Dir
 		options.Lease = environment.Lease
-		options.Hosting = localcluster.Detached
-		if environment.Tethered {
-			options.Hosting = localcluster.Tethered
-		}
+		options.Hosting = hostingFor(environment)
 		options.Backends = localBackends(environment.Backends, programs)
 		provider, err := local.New(options)
 		if err != nil || len(options.Backends) == 0 {
 			return provider, err
 		}
-		return LocalWithBackends{provider, localcluster.Dir(environment.Dir)}, nil
+		return LocalWithBackends{Provider: provider, dir: localcluster.Dir(environment.Dir)}, nil
 	}
 }
 
@@ -87,13 +106,15 @@ func localBackends(planned []plan.Backend, programs imagePrograms) []local.Backe
 type LocalWithBackends struct {
 	*local.Provider
 	dir localcluster.Dir
+	// commandFollows is set if the backends' pods may still come after the last phase.
+	commandFollows bool
 }
 
 var _ job.BackendRunner = LocalWithBackends{}
 
 // ReachBoundary implements job.BackendRunner.
 func (l LocalWithBackends) ReachBoundary(ctx context.Context, name string, last bool) ([]string, error) {
-	return l.dir.ReachBoundary(ctx, simulation.Boundary{Phase: name, Last: last})
+	return l.dir.ReachBoundary(ctx, simulation.Boundary{Phase: name, Last: last && !l.commandFollows})
 }
 
 // IsOutdated implements job.BackendRunner.

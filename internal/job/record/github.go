@@ -64,7 +64,11 @@ func (r *Report) Annotations() string {
 		}
 		annotate(group.Checks[0].Name, strings.Join(append([]string{lead}, group.Blocked()...), "\n"))
 	}
-	if len(failed) == 0 && r.Status == Failed {
+	findings := r.Exploration.findings()
+	for _, finding := range findings[:min(len(findings), 10)] {
+		annotate(finding.Window, finding.String())
+	}
+	if len(failed)+len(findings) == 0 && r.Status == Failed {
 		annotate("phasegate", r.Error)
 	}
 	return commands.String()
@@ -78,10 +82,11 @@ func markdownText(raw string) string { return markdownSyntax.ReplaceAllString(te
 // Markdown is a summary that starts with what failed.
 func (r *Report) Markdown() string {
 	var page strings.Builder
-	fmt.Fprintf(&page, "### phasegate %s\n\n%s, in %.1f s\n\n", r.Status, r.Proofs, r.Seconds)
+	fmt.Fprintf(&page, "### phasegate %s\n\n%s, in %.1f s\n\n", r.Status, r.Counts(), r.Seconds)
 	if r.Error != "" {
 		fmt.Fprintf(&page, "> %s\n\n", markdownText(r.Error))
 	}
+	page.WriteString(r.Exploration.markdown())
 	if len(r.Phases) > 0 {
 		page.WriteString("| Phase | Result | Seconds |\n| --- | --- | ---: |\n")
 		for _, phase := range r.Phases {

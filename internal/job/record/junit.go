@@ -107,7 +107,7 @@ func ParseJUnit(encoded []byte) []Case {
 
 // JUnit has a case for each phase, each check (PHASE/CHECK) and each boundary test (PHASE/FEATURE).
 func (r *Report) JUnit() ([]byte, error) {
-	cases := checkCases("", r.Checks)
+	cases := append(checkCases("", r.Checks), r.Exploration.cases()...)
 	for _, phase := range r.Phases {
 		cases = append(cases, Case{Class: "phase", Name: phase.Name, Outcome: phase.Outcome})
 		cases = append(cases, checkCases(phase.Name+"/gate/", phase.Checks)...)

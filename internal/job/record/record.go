@@ -45,6 +45,8 @@ type Report struct {
 	Phases   []*Phase `json:"phases,omitempty"`
 	Lapses   []Wait   `json:"lapses,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Exploration is nil except in the report of explore.
+	Exploration *Exploration `json:"exploration,omitempty"`
 }
 
 // Gate is a gate's checks, and what was waited for on the way.

@@ -1,0 +1,2 @@
+// Package explore has the tests of phasegate explore.
+package explore
