@@ -60,7 +60,9 @@ func TestAGCEGridJob(t *testing.T) {
 	shell.Env = append(shell.Env, "KUBE_SSH_KEY_PATH="+private, "GCE_SSH_PRIVATE_KEY_FILE="+private,
 		"GCE_SSH_PUBLIC_KEY_FILE="+shell.Write("secret/ssh-public", ""), "KUBE_SSH_USER=prow")
 	shell.Run(0, deployer("--up", "--down", "--cloud-provider=gce", "--admin-access=0.0.0.0/0",
-		"--create-args=--channel=alpha --gce-service-account=default --node-count=1", "--kops-version=1.35.1", "--kubernetes-version=1.34",
+		"--create-args=--channel=alpha --gce-service-account=default --node-count=1",
+		"--create-args=--zones=us-west1-a,us-west1-b", // the second has a group with no machine
+		"--kops-version=1.35.1", "--kubernetes-version=1.34",
 		`--pre-test-cmd=sh,-c,echo \$GCP_PROJECT \$PROJECT \$KOPS_STATE_STORE >seen`, "--test=kops")...)
 	passed(shell, "lease", "nodes", "validate", "down")
 	testkit.Contains(t, shell.Read("seen"), "gce-project-1 gce-project-1 gs://phasegate-kops-")
@@ -71,6 +73,7 @@ func TestAGCEGridJob(t *testing.T) {
 func TestAPresubmitThatBuildsKops(t *testing.T) {
 	shell, cloud := inProw(t)
 	cloud.SetVersion("1.36.0")
+	shell.Env = append(shell.Env, "KOPS_STATE_STORE=s3://shared")
 	shell.Write("kops/Makefile", "")
 	shell.Run(0, deployer("--up", "--build", "--down", "--cloud-provider=aws", "--create-args=--channel=alpha --node-count=1",
 		"--kops-binary-path=kops/.build/dist/linux/amd64/kops", `--pre-test-cmd=sh,-c,echo \$KOPS_BASE_URL >seen`, "--test=kops")...)

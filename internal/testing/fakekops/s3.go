@@ -44,7 +44,7 @@ func (s *s3) describe() (lines []string) {
 	return lines
 }
 
-// use fails for an S3 store with no bucket. Any other store exists.
+// use fails for an S3 store of phasegate's that has no bucket. Any other store is the user's, and exists.
 func (s *s3) use(store string, change func(keys map[string]bool)) error {
 	path, isS3 := strings.CutPrefix(store, "s3://")
 	if !isS3 {
@@ -53,10 +53,11 @@ func (s *s3) use(store string, change func(keys map[string]bool)) error {
 	name, _, _ := strings.Cut(path, "/")
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.buckets[name] == nil {
+	if found := s.buckets[name]; found != nil {
+		change(found.keys)
+	} else if strings.HasPrefix(name, "phasegate-") {
 		return fmt.Errorf("error reading state store: Could not retrieve location for AWS bucket %s", name)
 	}
-	change(s.buckets[name].keys)
 	return nil
 }
 

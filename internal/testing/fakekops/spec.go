@@ -77,7 +77,7 @@ type clusterSpec struct {
 
 type groupSpec struct {
 	Role    string `json:"role"`
-	MinSize int    `json:"minSize,omitempty"`
+	MinSize *int   `json:"minSize,omitempty"`
 }
 
 func (c *command) getClusters() func(context.Context) error {
@@ -112,12 +112,11 @@ func (c *command) getGroups() func(context.Context) error {
 	return c.onCluster(func(_ context.Context, found *cluster) error {
 		var objects []object[groupSpec]
 		for _, g := range found.snapshot().groups {
+			spec := groupSpec{g.role.stored, &g.size}
 			if c.Has(SizesAbsent) {
-				g.size = 0
+				spec.MinSize = nil
 			}
-			objects = append(objects, object[groupSpec]{
-				apiVersion, "InstanceGroup", metadata{g.name, found.created}, groupSpec{g.role.stored, g.size},
-			})
+			objects = append(objects, object[groupSpec]{apiVersion, "InstanceGroup", metadata{g.name, found.created}, spec})
 		}
 		switch len(objects) {
 		case 0:

@@ -1,6 +1,7 @@
 package fakekops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,7 +67,8 @@ func (c *command) createFromFile() func(context.Context) error {
 			case made == nil:
 				return fmt.Errorf("cluster %q not found", c.at.name)
 			case read.Kind == "InstanceGroup":
-				made.groups = append(made.groups, group{name: read.Metadata.Name, role: storedRole(read.Spec.Role), size: read.Spec.MinSize})
+				size := *cmp.Or(read.Spec.MinSize, new(1))
+				made.groups = append(made.groups, group{name: read.Metadata.Name, role: storedRole(read.Spec.Role), size: size})
 			}
 		}
 		return c.store(made)

@@ -37,7 +37,7 @@ type nodeStatus struct {
 func (v *validation) fail(kind, name string, g *group, format string, args ...any) {
 	added := failure{Type: kind, Name: name, Message: fmt.Sprintf(format, args...)}
 	if g != nil {
-		added.Group = &object[groupSpec]{Metadata: metadata{Name: g.name}, Spec: groupSpec{g.role.internal, g.size}}
+		added.Group = &object[groupSpec]{Metadata: metadata{Name: g.name}, Spec: groupSpec{g.role.internal, &g.size}}
 	}
 	v.Failures = append(v.Failures, added)
 }
