@@ -47,3 +47,14 @@ func TestAutoModeWaitsForItsNodeClassAndCountsOnlyItsOwnPool(t *testing.T) {
 	testkit.Must(t, r.down())
 	account.IsAsItWas(before)
 }
+
+func TestAutoModesInstanceProfileIsStillFoundOnceItsRoleHasLeftIt(t *testing.T) {
+	account := newAccount(t, fakeaws.Config{})
+	before := account.List()
+	r := newRun(t, account, Options{Run: "emptied", AutoMode: true}).mustAct()
+	allow := account.Deny("iam:DeleteInstanceProfile")
+	fails(t, r.down(), "not authorized to perform iam:DeleteInstanceProfile")
+	allow()
+	testkit.Must(t, r.down())
+	account.IsAsItWas(before)
+}

@@ -93,8 +93,9 @@ var kinds = []kind{
 	{name: VPC, list: (*footprint).vpcs, patience: 5 * time.Minute, tagged: true},
 	// As late as can be, since EKS makes it again for as long as it has logs to deliver.
 	{name: LogGroup, list: (*footprint).logGroups, patience: time.Minute, tagged: true, rare: true, loose: true},
-	{name: InstanceProfile, list: (*footprint).instanceProfiles, patience: time.Minute, tagged: true},
 	{name: Role, list: (*footprint).roles, patience: time.Minute, tagged: true},
+	// After the roles, whose deletion may leave one empty.
+	{name: InstanceProfile, list: (*footprint).instanceProfiles, patience: time.Minute, tagged: true},
 }
 
 // footprint is where a run's resources may be. With an empty run, it lists the tagged kinds of every run.

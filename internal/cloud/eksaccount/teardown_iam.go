@@ -3,6 +3,7 @@ package eksaccount
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -27,7 +28,7 @@ func (f *footprint) roles(ctx context.Context) (found []resource, err error) {
 		}
 		role, getErr := f.Role(ctx, name) // a list has no tags
 		if err = errors.Join(err, getErr); role != nil && f.Owns(f.run, FromIAM(role.Tags)) {
-			remove := func(ctx context.Context) error { return f.deleteRole(ctx, &name) }
+			remove := func(ctx context.Context) error { return f.deleteRole(ctx, role) }
 			found = append(found, resource{id: name, tags: FromIAM(role.Tags), remove: remove})
 		}
 	}
@@ -35,7 +36,8 @@ func (f *footprint) roles(ctx context.Context) (found []resource, err error) {
 }
 
 // deleteRole also undoes what EKS or a test has added to the role.
-func (f *footprint) deleteRole(ctx context.Context, name *string) error {
+func (f *footprint) deleteRole(ctx context.Context, role *iamtypes.Role) error {
+	name := role.RoleName
 	profilePages := iam.NewListInstanceProfilesForRolePaginator(f.IAM, &iam.ListInstanceProfilesForRoleInput{RoleName: name})
 	profiles, profilesErr := All(ctx, profilePages,
 		func(page *iam.ListInstanceProfilesForRoleOutput) []iamtypes.InstanceProfile {
@@ -47,10 +49,10 @@ func (f *footprint) deleteRole(ctx context.Context, name *string) error {
 		func(page *iam.ListRolePoliciesOutput) []string { return page.PolicyNames })
 	err := errors.Join(profilesErr, attachedErr, inlineErr)
 	for _, profile := range profiles {
-		err = errors.Join(err, f.leaveProfile(ctx, profile.InstanceProfileName, name))
 		if f.isClustersProfile(aws.ToString(profile.InstanceProfileName)) {
-			deletion := &iam.DeleteInstanceProfileInput{InstanceProfileName: profile.InstanceProfileName}
-			err = errors.Join(err, UnlessGone(ErrorOf(f.IAM.DeleteInstanceProfile(ctx, deletion))))
+			err = errors.Join(err, f.deleteClustersProfile(ctx, profile.InstanceProfileName, role))
+		} else {
+			err = errors.Join(err, f.leaveProfile(ctx, profile.InstanceProfileName, name))
 		}
 	}
 	for _, policy := range attached {
@@ -73,6 +75,17 @@ func (f *footprint) isClustersProfile(name string) bool {
 	return strings.HasPrefix(name, "eks-") || strings.HasPrefix(name, Name(f.run)+"_")
 }
 
+// deleteClustersProfile first gives it the role's tags, since once the role has left it, nothing else shows that it is ours.
+func (f *footprint) deleteClustersProfile(ctx context.Context, profile *string, role *iamtypes.Role) error {
+	if _, err := f.IAM.TagInstanceProfile(ctx, &iam.TagInstanceProfileInput{InstanceProfileName: profile, Tags: role.Tags}); err != nil {
+		return UnlessGone(err)
+	}
+	if err := f.leaveProfile(ctx, profile, role.RoleName); err != nil {
+		return err
+	}
+	return UnlessGone(ErrorOf(f.IAM.DeleteInstanceProfile(ctx, &iam.DeleteInstanceProfileInput{InstanceProfileName: profile})))
+}
+
 func (f *footprint) leaveProfile(ctx context.Context, profile, role *string) error {
 	return UnlessGone(ErrorOf(f.IAM.RemoveRoleFromInstanceProfile(ctx, &iam.RemoveRoleFromInstanceProfileInput{
 		InstanceProfileName: profile,
@@ -80,19 +93,24 @@ func (f *footprint) leaveProfile(ctx context.Context, profile, role *string) err
 	})))
 }
 
+// instanceProfiles include any of deleteClustersProfile's that a teardown did not finish with. Each has the cluster's name in its own.
 func (f *footprint) instanceProfiles(ctx context.Context) (found []resource, err error) {
-	names := []string{NodesName(f.run)}
-	if f.run == "" {
-		pages := iam.NewListInstanceProfilesPaginator(f.IAM, &iam.ListInstanceProfilesInput{})
-		names, err = All(ctx, pages, func(page *iam.ListInstanceProfilesOutput) (names []string) {
-			for _, profile := range page.InstanceProfiles {
-				names = append(names, aws.ToString(profile.InstanceProfileName))
-			}
-			return names
-		})
+	pages := iam.NewListInstanceProfilesPaginator(f.IAM, &iam.ListInstanceProfilesInput{})
+	names, err := All(ctx, pages, func(page *iam.ListInstanceProfilesOutput) (names []string) {
+		for _, profile := range page.InstanceProfiles {
+			names = append(names, aws.ToString(profile.InstanceProfileName))
+		}
+		return names
+	})
+	sought := namePrefix
+	if f.run != "" {
+		sought = Name(f.run)
+		if own := NodesName(f.run); !slices.Contains(names, own) { // the list may lag
+			names = append(names, own)
+		}
 	}
 	for _, name := range names {
-		if !strings.HasPrefix(name, namePrefix) {
+		if !strings.Contains(name, sought) {
 			continue
 		}
 		profile, getErr := f.InstanceProfile(ctx, name)
