@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/phasegate/phasegate/framework/checks"
+	"github.com/phasegate/phasegate/framework/gate"
 	"github.com/phasegate/phasegate/internal/kube"
 )
 
@@ -14,7 +16,11 @@ type definition struct {
 	Spec struct {
 		Group    string          `json:"group"`
 		Names    json.RawMessage `json:"names"`
-		Versions []struct{}      `json:"versions"`
+		Versions []struct {
+			Name    string `json:"name"`
+			Served  bool   `json:"served"`
+			Storage bool   `json:"storage"`
+		} `json:"versions"`
 	} `json:"spec"`
 }
 
@@ -40,6 +46,12 @@ func crdWindows(s *Stage, w *write) []*window {
 			return unserved || r.pruned || r.isAdmitted() && (r.Code == http.StatusBadRequest || r.Code == http.StatusUnprocessableEntity)
 		},
 		advice: always(waitFor(crd.String())),
+	}
+	// The stored version needs no conversion webhook, which has a window of its own.
+	for _, version := range spec.Versions {
+		if version.Served && version.Storage {
+			opened.checks = []gate.Check{checks.CRDVersion(crd.Name, version.Name)}
+		}
 	}
 	switch {
 	case !w.creates():
