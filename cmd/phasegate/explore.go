@@ -187,6 +187,9 @@ func (r *exploreRun) print(report *record.Report, finished bool) error {
 			lines = append(lines, heading("-", window.Name)+": "+window.Reason)
 		}
 	}
+	if untried := results.Count(record.Untried); untried > 0 {
+		lines = append(lines, "- "+windowsWere(untried)+" left with no verdict")
+	}
 	if finished && results.Count(record.Unopened) == len(results.Windows) {
 		lines = append(lines, "no window opened, so nothing was tested")
 	}

@@ -85,6 +85,11 @@ var examples = []example{
 		decoys: []string{"kubectl get crd " + lab.CRDName + "; phasegate wait nodes"},
 	},
 	{
+		name: "an error that is ignored", window: "crd/" + lab.CRDName, problem: "create gadget/$NS/next failed: the CRD was not Established yet",
+		files:  map[string][]string{"first": {lab.CRD{}.String()}, "second": {lab.Gadget("v1", "next", "")}},
+		script: strings.TrimSpace(twoSteps) + " || true\n", compared: true,
+	},
+	{
 		name: "CRD on a lagging replica", window: "crd/" + lab.CRDName, problem: "the CRD was Established, and this apiserver did not serve it yet",
 		files:  map[string][]string{"first": {lab.CRD{}.String()}, "second": {lab.Gadget("v1", "next", "")}},
 		script: twoSteps, replicaLag: true,
@@ -114,6 +119,13 @@ var examples = []example{
 		script: twoSteps,
 		waits:  []string{"phasegate wait -f first.yaml"},
 		decoys: []string{rolledOut},
+	},
+	{
+		name: "an install's own writes", window: "webhook/$NS", problem: "create configmap/$NS/next slipped through",
+		files: map[string][]string{
+			"first": with(served, lab.Webhook{FailOpen: true}.String(), lab.ConfigMap("own", "fine")), "second": {lab.ConfigMap("next", "fine")},
+		},
+		script: twoSteps,
 	},
 	{
 		name: "new pods behind a webhook", window: "webhook/$NS", problem: "the webhook did not answer yet",
@@ -197,7 +209,8 @@ var examples = []example{
 		name: "pods' readiness", window: "pods/$NS/web", problem: "came too soon: its pods were not Ready yet",
 		script: inNamespace + "kubectl create deployment web " + image + "\nkubectl wait --for=create pods -l app=web\n$WAIT\n" +
 			"kubectl get pods -l app=web | grep Running\n",
-		waits: []string{"kubectl wait --for=condition=Ready pods -l app=web", retry("kubectl get deploy web | grep 1/1")},
+		waits: []string{"kubectl wait --for=condition=Ready pods -l app=web", retry("kubectl get deploy web | grep 1/1"),
+			retry("kubectl get replicasets -l app=web -o jsonpath={..readyReplicas} | grep 1")},
 	},
 	{
 		name: "a Job's end", window: "pods/$NS/once", problem: "get job/$NS/once came too soon",

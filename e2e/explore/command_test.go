@@ -110,7 +110,7 @@ func TestACommandThatCannotBeJudged(t *testing.T) {
 		"runs only once":  {3, "kubectl create namespace a; mkdir once", []string{"fails when it is run again with nothing held back"}},
 		"hangs in silence": {
 			3, "kubectl create namespace a; kubectl -n a get serviceaccount default || exec sleep 600",
-			[]string{"? account  a", "inconclusive: the command did not go on"},
+			[]string{"? account  a", "inconclusive: the command did not go on", "would count is: phasegate wait namespace/a"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

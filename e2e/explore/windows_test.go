@@ -133,5 +133,5 @@ func (s *staged) run(wait string, held bool) *attempt {
 		s.t.Fatalf("with %q, %s did not open", wait, id)
 	}
 	own := outcome.Windows[i]
-	return &attempt{Outcome: outcome, own: own, namespace: namespace, survived: err == nil && own.Harmed == nil}
+	return &attempt{Outcome: outcome, own: own, namespace: namespace, survived: err == nil && !own.IsHarmful()}
 }

@@ -126,7 +126,7 @@ func (e *explorer) results() *record.Exploration {
 	for _, id := range e.wanted {
 		judged, ok := e.verdicts[id]
 		if !ok {
-			judged = verdict{record.Untried, "the exploration did not get to it"}
+			judged = verdict{record.Untried, "the exploration ended before it had a verdict"}
 		}
 		results.Windows = append(results.Windows, record.Window{Name: id.String(), Kind: string(id.Kind), Verdict: judged.Verdict, Reason: judged.reason})
 	}

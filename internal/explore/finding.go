@@ -30,15 +30,25 @@ func (e *explorer) judgeLoss(ctx context.Context, tried *trial, id window.ID) er
 	untouched := lost != nil && lost.Blamed() == nil
 	switch {
 	case tried.stalled(), untouched && tried.Awaiting != "":
-		e.giveUp(id, tried, fmt.Sprintf("the command did not go on, and did not show that it was waiting for this: %v%s",
-			tried.failure, strings.Replace(whileOn(tried.Awaiting), " is ", " was ", 1)))
+		e.giveUp(id, tried, whyStuck(tried, lost))
 	case lost == nil || untouched && !lost.Shown:
 		e.giveUp(id, tried, fmt.Sprintf("the command failed although the window had not opened: %v", tried.failure))
 	default:
-		e.Events.Notef("it lost %s%s", id, text.Quote(tried.output))
+		e.Events.Notef("run %d lost %s%s", tried.number, id, text.Quote(tried.output))
 		return e.addFinding(lost, tried)
 	}
 	return nil
+}
+
+func whyStuck(tried *trial, lost *window.Report) string {
+	reason := "the command did not go on, and sent no request that waits for this"
+	if tried.Awaiting != "" {
+		reason = "the command kept sending " + tried.Awaiting + ", which is not known to wait for this"
+	}
+	if lost != nil && len(lost.Advice) > 0 && lost.Advice[0].Denied == nil {
+		reason += "; a wait that would count is: " + lost.Advice[0].Line("")
+	}
+	return reason
 }
 
 func (e *explorer) giveUp(id window.ID, tried *trial, reason string) {
@@ -71,6 +81,7 @@ func (e *explorer) addFinding(lost *window.Report, tried *trial) (err error) {
 		found.Request = blamed.String()
 	}
 	found.Problem = lost.Problem()
+	found.Unsplit = lost.Unsplit
 	if found.Fix, err = e.fixFor(lost); err != nil {
 		return err
 	}

@@ -21,6 +21,8 @@ import (
 // trial is one run of the command.
 type trial struct {
 	window.Outcome
+	// number counts the runs from 1.
+	number int
 	// failure is nil if the command exited 0.
 	failure error
 	output  string
@@ -40,19 +42,19 @@ func (t *trial) stalled() bool {
 
 // passed is false of a command that exits 0 with a write lost or unchecked.
 func (t *trial) passed() bool {
-	return t.failure == nil && !slices.ContainsFunc(t.Windows, func(w *window.Report) bool { return w.Held && w.Harmed != nil })
+	return t.failure == nil && !slices.ContainsFunc(t.Windows, (*window.Report).IsHarmful)
 }
 
 func (t *trial) failureWithOutput() error { return fmt.Errorf("%w%s", t.failure, text.Quote(t.output)) }
 
 // try runs the command on a new cluster, with some windows held.
 func (e *explorer) try(ctx context.Context, held []window.ID) (*trial, error) {
-	e.runs++
-	e.Events.Notef("run %d: %s", e.runs, describeHeld(held))
 	on, err := e.clusters.take()
 	if err != nil {
 		return nil, err
 	}
+	e.runs++
+	e.Events.Notef("run %d: %s", e.runs, e.describeHeld(held))
 	defer e.clusters.remove(on)
 	defer func() { e.Progress(e.results()) }()
 	dir := filepath.Join(on.dir, "command")
@@ -75,14 +77,29 @@ func (e *explorer) try(ctx context.Context, held []window.ID) (*trial, error) {
 	if e.runs == 1 && len(on.Network.Backends()) > 0 {
 		tried.failure = errors.Join(tried.failure, e.backendFailure(ctx, on))
 	}
+	if e.runs > 1 && ctx.Err() == nil {
+		e.Events.Notef("run %d %s", e.runs, tried.ending())
+	}
 	return tried, context.Cause(ctx)
 }
 
-func describeHeld(held []window.ID) string {
-	switch len(held) {
-	case 0:
+func (t *trial) ending() string {
+	switch {
+	case t.passed():
+		return "passed"
+	case t.failure == nil:
+		return "exited 0, but one of its writes was lost or went unchecked"
+	}
+	return "failed: " + t.failure.Error()
+}
+
+func (e *explorer) describeHeld(held []window.ID) string {
+	switch {
+	case e.runs == 1:
 		return "with nothing held back"
-	case 1:
+	case len(held) == 0:
+		return "with nothing held back, to see that the command can be run again"
+	case len(held) == 1:
 		return "holding " + held[0].String()
 	}
 	return "holding " + text.Count(len(held), "window")
@@ -117,7 +134,7 @@ func (e *explorer) runCommand(ctx context.Context, stage *window.Stage, dir stri
 	}
 	stop(nil)
 	<-watched
-	return &trial{failure: err, output: output.String()}
+	return &trial{number: e.runs, failure: err, output: output.String()}
 }
 
 // watchProgress stops a trial that has stalled. The first run sets the pace, so it is only told of.

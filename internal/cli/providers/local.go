@@ -52,8 +52,10 @@ func defineHosted(flags *pflag.FlagSet, hostingFor func(job.Environment) localcl
 	job.MarkAdjustable(flags, "nodes", "backend")
 	return func(environment job.Environment) (phase.Provider, error) {
 		switch {
-		case options.Nodes < 0 || options.Replicas < 1:
-			return nil, fmt.Errorf("a cluster cannot have %d nodes and %d apiservers", options.Nodes, options.Replicas)
+		case options.Nodes < 0:
+			return nil, fmt.Errorf("a cluster cannot have %d nodes", options.Nodes)
+		case options.Replicas < 1:
+			return nil, fmt.Errorf("a cluster cannot have %d apiservers", options.Replicas)
 		case options.Nodes == 0:
 			options.Nodes = local.NoNodes
 		}

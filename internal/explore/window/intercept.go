@@ -76,6 +76,7 @@ func (s *Stage) storeForCommand(r *Request, w *write, commit func([]byte) bool) 
 	value := w.After
 	for _, one := range opened {
 		chosen := s.choose(one.id)
+		one.opener = r
 		one.name = chosen.name
 		one.held = chosen.held
 		if one.held && one.amend != nil {

@@ -38,6 +38,10 @@ type Report struct {
 	Looked *Request
 	// Missed is the request that the earlier run made next and this one never did, if the window bears on it. It may be nil.
 	Missed *Request
+	// Dropped says that Missed is a write, which the command gave up because it did not find the kind.
+	Dropped bool
+	// Unsplit says that the kubectl or Helm that opened the window also sent the request to blame.
+	Unsplit bool
 	// Inside are the requests that began while it was open.
 	Inside []*Request
 	// Symptom says how things stood.
@@ -48,6 +52,9 @@ type Report struct {
 
 	parts []*window
 }
+
+// IsHarmful reports whether a write was lost or unchecked in it, whatever the command's exit code.
+func (r *Report) IsHarmful() bool { return r.Held && (r.Harmed != nil || r.Dropped) }
 
 // Blamed is the request that lost the window, or nil if there is none to blame.
 func (r *Report) Blamed() *Request { return cmp.Or(r.Harmed, r.Spoiled, r.Missed, r.Looked) }
@@ -97,6 +104,10 @@ func (s *Stage) outcome() Outcome {
 				report.Missed = r
 			}
 		}
+		if dropped := s.droppedIn(w); dropped != nil {
+			report.Missed = dropped
+			report.Dropped = true
+		}
 	}
 	for _, report := range outcome.Windows {
 		// The part to blame is the first that the command ran into, or else the first that it did not wait for.
@@ -104,8 +115,10 @@ func (s *Stage) outcome() Outcome {
 		if i < 0 {
 			i = max(0, slices.IndexFunc(report.parts, func(w *window) bool { return !w.waited }))
 		}
+		spoiled := cmp.Or(report.Harmed, report.Spoiled)
+		report.Unsplit = spoiled != nil && spoiled.sharesInstallWith(report.parts[i].opener)
 		report.Symptom = report.parts[i].symptom
-		report.Advice = report.parts[i].advice(cmp.Or(report.Harmed, report.Spoiled))
+		report.Advice = report.parts[i].advice(spoiled)
 	}
 	return outcome
 }
@@ -149,6 +162,19 @@ func (s *Stage) failedEarlierToo(failed *Request) bool {
 	return failed.Failed() && slices.ContainsFunc(s.options.Earlier, func(r *Request) bool {
 		return r.Code == failed.Code && r.Purpose() == failed.Purpose()
 	})
+}
+
+// droppedIn returns the earlier run's first write of a kind that this one asked discovery about, and then never wrote.
+func (s *Stage) droppedIn(w *window) *Request {
+	writes := func(r *Request) bool { return r.IsWrite() && is(w.meets, r) }
+	asked := slices.ContainsFunc(s.requests, func(r *Request) bool { return w.isListedBy(r) && r.began.After(w.began) })
+	if !w.held || w.waited || !asked || slices.ContainsFunc(s.requests, writes) {
+		return nil
+	}
+	if i := slices.IndexFunc(s.options.Earlier, func(r *Request) bool { return writes(r) && !r.Failed() }); i >= 0 {
+		return s.options.Earlier[i]
+	}
+	return nil
 }
 
 // missed returns the earlier run's requests that this one did not get to, as far as the first write.

@@ -85,6 +85,12 @@ func (t *podTemplate) has(pod *object) bool {
 	return pod.is(kube.Pods) && pod.Namespace == t.Namespace && selects(t.selector, pod.Labels)
 }
 
+// isCountedBy reports whether a request reads the ReplicaSets of a Deployment.
+func (t *podTemplate) isCountedBy(r *Request) bool {
+	isOwn := r.Name == "" && r.selects(t.Labels, addedLabels...) || strings.HasPrefix(r.Name, t.owner.Name+"-")
+	return t.owner.is(kube.Deployments) && r.looks() && r.isOf(kube.ReplicaSets) && r.isIn(t.Namespace) && isOwn
+}
+
 // isAbout reports whether a request names one of the pods, or a set that would have them.
 func (s *Stage) isAbout(r *Request, t *podTemplate) bool {
 	switch {
@@ -149,7 +155,7 @@ func podsWindows(s *Stage, w *write) []*window {
 				return next.after != nil && template.has(next.object) && one.isDone(as[corev1.Pod](next.before), as[corev1.Pod](next.after))
 			},
 			shows: func(r *Request) bool {
-				return r.looks() && s.isAbout(r, template) || last && r.looksAt(owner)
+				return r.looks() && s.isAbout(r, template) || last && (r.looksAt(owner) || template.isCountedBy(r))
 			},
 			tooEarly: func(r *Request) bool {
 				return r.isOf(kube.Pods) && slices.ContainsFunc(earlier, (*window).isOpen)

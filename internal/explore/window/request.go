@@ -170,7 +170,8 @@ func (r *Request) isCoveredBy(rule admissionv1.RuleWithOperations) bool {
 		"create": {admissionv1.Create}, "update": {admissionv1.Update}, "patch": {admissionv1.Update, admissionv1.Create},
 		"delete": {admissionv1.Delete}, "deletecollection": {admissionv1.Delete},
 	}
-	return r.isAdmitted() && slices.ContainsFunc(operations[r.Verb], func(operation admissionv1.OperationType) bool {
+	exempt := r.APIGroup == admissionv1.GroupName // or a broken webhook could not be removed
+	return r.isAdmitted() && !exempt && slices.ContainsFunc(operations[r.Verb], func(operation admissionv1.OperationType) bool {
 		return covers(rule, operation, r.groupResource(), r.Subresource)
 	})
 }
@@ -185,6 +186,14 @@ func covers(rule admissionv1.RuleWithOperations, operation admissionv1.Operation
 
 func listsOrAll[T ~string](list []T, value T) bool {
 	return slices.Contains(list, value) || slices.Contains(list, "*")
+}
+
+// sharesInstallWith reports whether one run of kubectl or Helm sent both requests, so that no line can go between them.
+func (r *Request) sharesInstallWith(other *Request) bool {
+	if session := r.header.Get("Kubectl-Session"); session != "" {
+		return session == other.header.Get("Kubectl-Session")
+	}
+	return strings.HasPrefix(strings.ToLower(r.header.Get("User-Agent")), "helm/") && r.connection == other.connection
 }
 
 // Purpose is the same for the same request in another run, or in the next round of a loop.

@@ -48,7 +48,10 @@ func (s *Stage) webhookWindow(service types.NamespacedName) *window {
 		if r.Failed() {
 			return slices.ContainsFunc(hooks, func(h hook) bool { return strings.Contains(r.Message, `failed calling webhook "`+h.Name+`"`) })
 		}
-		if !slices.Contains(r.unreached, service) && !s.lacksBundleFor(opened, hooks, r) {
+		if r.wrote != nil {
+			hooks = slices.DeleteFunc(hooks, func(h hook) bool { return !s.selectsObject(h, r.Namespace, r.wrote.Labels) })
+		}
+		if !slices.Contains(r.unreached, service) && !s.lacksBundleFor(opened, hooks, r) || r.installsServer(opened) {
 			return false
 		}
 		for _, h := range hooks {
@@ -61,11 +64,15 @@ func (s *Stage) webhookWindow(service types.NamespacedName) *window {
 	return opened
 }
 
+// installsServer is true of what a webhook's own install writes for its server, and is meant to go unchecked.
+func (r *Request) installsServer(w *window) bool {
+	atHome := r.namespace() == "" || r.namespace() == w.silence.service.Namespace
+	return atHome && kube.IsBuiltIn(r.APIGroup) && r.sharesInstallWith(w.opener)
+}
+
 // lacksBundleFor reports whether a write that the webhooks select met them with no caBundle. Such a call reaches the pod, and fails after that.
 func (s *Stage) lacksBundleFor(w *window, hooks []hook, r *Request) bool {
-	return r.wrote != nil && slices.ContainsFunc(hooks, func(h hook) bool {
-		return len(h.MatchConditions) == 0 && s.selectsObject(h, r.wrote.Namespace, r.wrote.Labels)
-	}) &&
+	return r.wrote != nil && slices.ContainsFunc(hooks, func(h hook) bool { return len(h.MatchConditions) == 0 }) &&
 		slices.ContainsFunc(s.blockers(w), func(other *window) bool { return other.id.Kind == CA && other.secret == "" && w.needs(other) })
 }
 

@@ -110,6 +110,8 @@ type window struct {
 
 // state is what has become of a window on this stage. The stage's lock guards it.
 type state struct {
+	// opener is the request that opened it.
+	opener *Request
 	// name is its id in the first run, in which a random name was another.
 	name ID
 	held bool

@@ -63,6 +63,8 @@ type Finding struct {
 	// Fix and Again are shell commands: one to add before the request, and one that shows the race again.
 	Fix   string `json:"fix"`
 	Again string `json:"again"`
+	// Unsplit says that one kubectl or Helm sent both that request and the write that it races with.
+	Unsplit bool `json:"unsplit,omitempty"`
 	// Output is the end of the command's.
 	Output string `json:"output,omitempty"`
 }
@@ -74,6 +76,9 @@ func (f Finding) Lines() []string {
 		lead = "after the write, add:"
 	}
 	lines := []string{f.Problem, fmt.Sprintf("%-25s  %s", lead, f.Fix)}
+	if f.Unsplit {
+		lines = append(lines, "one kubectl or helm sends both that request and what it races with: split it in two, or use phasegate apply")
+	}
 	if len(f.Also) > 0 {
 		lines = append(lines, fmt.Sprintf("%-25s  %s", "which also closes:", summarize(f.Also)))
 	}
