@@ -78,7 +78,7 @@ kubectl create configmap next
 	}
 	sh.Write("install.sh", mended)
 	sound := sh.Run(0, "phasegate", "explore", "--", "./install.sh")
-	testkit.Contains(t, sound.Stdout, "✓ 8 windows were waited for")
+	testkit.Contains(t, sound.Stdout, "✓ 6 windows were waited for, and 2 not needed")
 	testkit.Lacks(t, sound.Output, "begun")
 	sh.NothingRuns()
 }

@@ -19,10 +19,9 @@ const namespace = "shop"
 func expand(text string) string { return strings.ReplaceAll(text, "$NS", namespace) }
 
 // explore gives the example, with one wait, to phasegate explore.
-func (e example) explore(sh *testkit.Shell, code int, wait string) *record.Exploration {
+func (e example) explore(sh *testkit.Shell, code int, wait string, args ...string) *record.Exploration {
 	sh.T.Helper()
 	e.write(sh, namespace, wait)
-	var args []string
 	if e.controller != "" {
 		args = append(args, sh.Write("plan.yaml", expand("{apiVersion: phasegate/v1, backends: [{service: $NS/operator, run: [./controller.sh]}]}")))
 	}
@@ -59,6 +58,7 @@ func firstOf(kind window.Kind) example {
 	return examples[slices.IndexFunc(examples, func(e example) bool { return strings.HasPrefix(e.window, string(kind)+"/") })]
 }
 
+// Each race is explored with only its own kind held, which halves the clusters. The sound twins have every window held.
 func TestEachKindGetsTheSameVerdictsUnderLoad(t *testing.T) {
 	testkit.Long(t)
 	hog, err := process.Start(process.Spec{Argv: []string{"sh", "-c", "while :; do :; done"}})
@@ -69,7 +69,7 @@ func TestEachKindGetsTheSameVerdictsUnderLoad(t *testing.T) {
 			t.Run(fmt.Sprintf("%d %s", repeat, kind), func(t *testing.T) {
 				t.Parallel()
 				e := firstOf(kind)
-				requireLost(t, e.explore(testkit.NewShell(t), 1, e.sleeps()), expand(e.window))
+				requireLost(t, e.explore(testkit.NewShell(t), 1, e.sleeps(), "--only", string(kind)), expand(e.window))
 			})
 		}
 		t.Run(fmt.Sprintf("%d sound twins", repeat), func(t *testing.T) {
