@@ -18,6 +18,8 @@ const (
 
 const (
 	runKey = "phasegate-run-id"
+	// runDirParentKey leads a later call to the run directory, if its script has changed its folder meanwhile.
+	runDirParentKey = "phasegate-rundir"
 	// failedTesterKey keeps a failure for later calls when the tester has no case in junit_runner.xml.
 	failedTesterKey = "phasegate-failed-tester"
 )

@@ -14,6 +14,8 @@ import (
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/uuid"
+
+	"github.com/phasegate/phasegate/internal/base/files"
 )
 
 // Options are the flags that every deployer has.
@@ -43,6 +45,8 @@ type Options struct {
 
 	// runDirParent is --rundir. Empty means $KUBETEST2_RUN_DIR, or _rundir.
 	runDirParent string
+	// earlierParent takes the place of _rundir if an earlier call of the run had its directory there. It may be empty.
+	earlierParent string
 	// unnamed is set when RunID was made up, so that no earlier call can have had it.
 	unnamed bool
 }
@@ -84,7 +88,20 @@ func (o *Options) Parse(flags *pflag.FlagSet, args []string) error {
 		o.RunID = string(uuid.NewUUID())
 	}
 	o.Artifacts = cmp.Or(o.Artifacts, absolute(cmp.Or(os.Getenv("ARTIFACTS"), "_artifacts")))
+	if !o.Up { // in another folder, that asks for another cluster
+		o.earlierParent = o.findEarlierParent()
+	}
 	return err
+}
+
+// findEarlierParent keeps a script's cd from costing it the run directory, and with that the lease and the logs.
+func (o *Options) findEarlierParent() string {
+	metadata := ReadMetadata(o.Artifacts)
+	parent := metadata[runDirParentKey]
+	if metadata[runKey] != o.RunID || !files.Exists(filepath.Join(parent, o.RunID)) || files.Exists(filepath.Join(defaultRunDirParent, o.RunID)) {
+		return ""
+	}
+	return parent
 }
 
 func absolute(path string) string {
@@ -102,7 +119,7 @@ func (o *Options) RunDir() string {
 
 // PrivateDir is for the kubeconfig and other credentials. It is RunDir, unless that is to be published.
 func (o *Options) PrivateDir() string {
-	return filepath.Join(cmp.Or(o.runDirParent, absolute(cmp.Or(os.Getenv("KUBETEST2_RUN_DIR"), defaultRunDirParent))), o.RunID)
+	return filepath.Join(cmp.Or(o.runDirParent, absolute(cmp.Or(os.Getenv("KUBETEST2_RUN_DIR"), o.earlierParent, defaultRunDirParent))), o.RunID)
 }
 
 // FindTester returns a tester's program: from PATH, or else from beside our own, as in a build's or an archive's folder.

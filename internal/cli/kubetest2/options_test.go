@@ -84,3 +84,21 @@ func TestMetadataKeepsTheStringsOfAnyFile(t *testing.T) {
 		}
 	}
 }
+
+func TestALaterCallFindsTheRunDirectoryOfItsOwnRunOnly(t *testing.T) {
+	artifacts, earlier, here := t.TempDir(), t.TempDir(), t.TempDir()
+	t.Chdir(here)
+	testkit.Write(t, earlier, "job/journal.json", "")
+	testkit.Write(t, earlier, "other/journal.json", "")
+	testkit.Must(t, Metadata{runKey: "job", runDirParentKey: earlier}.Write(artifacts))
+	for line, want := range map[string]string{
+		"--run-id=job": earlier + "/job", "--run-id=other": here + "/_rundir/other", "--run-id=job --rundir=/r": "/r/job",
+		"--run-id=job --up": here + "/_rundir/job",
+	} {
+		options, err := parse(t, map[string]string{"ARTIFACTS": artifacts}, line)
+		testkit.Must(t, err)
+		if got := options.PrivateDir(); got != want {
+			t.Errorf("%s: got %s, want %s", line, got, want)
+		}
+	}
+}

@@ -129,6 +129,7 @@ func (r *runner) startFiles() error {
 		delete(metadata, jobVersionKey)
 	}
 	metadata[runKey] = r.options.RunID
+	metadata[runDirParentKey] = absolute(filepath.Dir(r.options.PrivateDir()))
 	metadata["kubetest-version"] = os.Getenv("KUBETEST2_VERSION")
 	metadata["deployer-version"] = r.deployer.Version()
 	return errors.Join(metadata.Write(artifacts), r.writeJUnit())
