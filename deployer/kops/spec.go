@@ -102,7 +102,9 @@ func (p *Provider) create(ctx context.Context, events report.Sink, chosen choice
 	}
 	events.Notef("%s", kopscli.CommandLine(args))
 	// Its output is a long preview of what the next phases do.
-	if _, err := p.kops().Output(ctx, args...); err != nil {
+	if err := p.kops().RunQuietly(ctx, args...); err != nil && p.options.TemplatePath != "" {
+		return fmt.Errorf("%s (as rendered): %w", p.options.TemplatePath, err)
+	} else if err != nil {
 		return err
 	}
 	cluster, err := p.storedCluster(ctx)

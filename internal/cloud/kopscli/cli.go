@@ -38,7 +38,7 @@ type CLI struct {
 	Env []string
 	// Lease gives kops a leased account's credentials. It may be nil.
 	Lease *boskos.Grant
-	// Log, if set, is a file that gets each command and what it said.
+	// Log, if set, is a file that gets each command, its errors and its progress, but never an answer that Output returns.
 	Log string
 }
 
@@ -71,10 +71,13 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Err }
 
-// Output returns what the command printed, even if it failed.
+// Output returns what the command printed, even if it failed. That stays out of the log, which is published:
+// it may describe every cluster in a store, or hold a template's secrets.
 func (c CLI) Output(ctx context.Context, args ...string) ([]byte, error) {
 	var stdout bytes.Buffer
-	err := c.run(ctx, args, &stdout, io.Discard)
+	log, closeLog := c.openLog(args)
+	defer closeLog()
+	err := c.run(ctx, args, &stdout, log)
 	return stdout.Bytes(), err
 }
 
@@ -99,8 +102,32 @@ func (c CLI) ask(ctx context.Context, args ...string) (output []byte, err error)
 // Run passes the command's output on as progress.
 func (c CLI) Run(ctx context.Context, events report.Sink, args ...string) error {
 	events.Notef("%s", CommandLine(args))
-	progress := events.Writer(report.Stderr)
-	return c.run(ctx, args, progress, progress)
+	return c.runLogged(ctx, events.Writer(report.Stderr), args...)
+}
+
+// RunQuietly leaves the command's output to the log.
+func (c CLI) RunQuietly(ctx context.Context, args ...string) error {
+	return c.runLogged(ctx, io.Discard, args...)
+}
+
+func (c CLI) runLogged(ctx context.Context, progress io.Writer, args ...string) error {
+	log, closeLog := c.openLog(args)
+	defer closeLog()
+	output := io.MultiWriter(progress, log)
+	return c.run(ctx, args, output, output)
+}
+
+// openLog starts a command's entry. A full disk must not keep a cluster from being deleted, so the log is optional.
+func (c CLI) openLog(args []string) (_ io.Writer, closeLog func()) {
+	if c.Log == "" {
+		return io.Discard, func() {}
+	}
+	file, err := files.Append(c.Log)
+	if err != nil {
+		return io.Discard, func() {}
+	}
+	_, _ = fmt.Fprintf(file, "\n%s $ %s\n", time.Now().UTC().Format(time.RFC3339), CommandLine(args))
+	return file, func() { _ = file.Close() }
 }
 
 // CommandLine is a kops command as one would type it.
@@ -112,14 +139,6 @@ func CommandLine(args []string) string {
 const grace = time.Second
 
 func (c CLI) run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
-	// A full disk must not keep a cluster from being deleted, so the log is optional.
-	if c.Log != "" {
-		if file, err := files.Append(c.Log); err == nil {
-			defer file.Close()
-			_, _ = fmt.Fprintf(file, "\n%s $ %s\n", time.Now().UTC().Format(time.RFC3339), CommandLine(args))
-			stdout, stderr = io.MultiWriter(stdout, file), io.MultiWriter(stderr, file)
-		}
-	}
 	var tail process.Tail
 	// An inherited cluster name would narrow a listing.
 	aim := []string{"KUBECONFIG=" + c.Kubeconfig, StoreVariable + "=" + c.Store, "KOPS_CLUSTER_NAME="}
