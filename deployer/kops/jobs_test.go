@@ -36,7 +36,7 @@ func TestAnAWSGridJob(t *testing.T) {
 	cloud.Inject(fakekops.LateBalancer)
 	// With this kops, nodes lack their group's label, and a build of Kubernetes trips an update that can see the control plane.
 	marker := cloud.URL() + "/markers/1.31.0/kops.txt"
-	shell.Run(0, deployer("-v", "2", "--up", "--down", "--cloud-provider=aws", "--timeout=45s",
+	shell.Run(0, deployer("-v", "2", "--up", "--down", "--cloud-provider=aws", "--timeout=45s", "--env=SECRET=hunter2",
 		"--create-args=--image='136693071363/debian-12-amd64' --channel=alpha --networking=calico --node-count=1",
 		"--kops-version-marker="+marker, "--publish-version-marker=gs://markers/green.txt",
 		"--kubernetes-version="+cloud.URL()+"/markers/v1.35.0-alpha.1.9+abc/stable.txt",
@@ -47,6 +47,7 @@ func TestAnAWSGridJob(t *testing.T) {
 		t.Errorf("the marker holds %q", published)
 	}
 	shell.Run(0, "sh", "-c", "test -s _artifacts/logs/control-plane-*/kube-apiserver.log")
+	shell.Run(1, "grep", "-r", "-e", "hunter2", "-e", "PRIVATE KEY", "-e", "client-key-data", "_artifacts")
 	if shell.Exists(".kube/config") {
 		t.Error("the kubeconfig outlived the cluster")
 	}
@@ -54,6 +55,7 @@ func TestAnAWSGridJob(t *testing.T) {
 }
 
 func TestAGCEGridJob(t *testing.T) {
+	testkit.Long(t)
 	shell, cloud := inProw(t)
 	cloud.Boskos.SetLag(500 * time.Millisecond)
 	private := shell.Write("secret/ssh-private", "")
@@ -71,6 +73,7 @@ func TestAGCEGridJob(t *testing.T) {
 }
 
 func TestAPresubmitThatBuildsKops(t *testing.T) {
+	testkit.Long(t)
 	shell, cloud := inProw(t)
 	cloud.SetVersion("1.36.0")
 	shell.Env = append(shell.Env, "KOPS_STATE_STORE=s3://shared")
@@ -114,22 +117,23 @@ spec:
 ---
 apiVersion: kops.k8s.io/v1alpha2
 kind: SSHCredential
-metadata: {name: admin}
+metadata: {name: admin, labels: {kops.k8s.io/cluster: {{.clusterName}}}}
 spec:
   publicKey: {{.sshPublicKey}}
 ---
 apiVersion: kops.k8s.io/v1alpha2
 kind: InstanceGroup
-metadata: {name: master-{{$zone}}}
+metadata: {name: master-{{$zone}}, labels: {kops.k8s.io/cluster: {{.clusterName}}}}
 spec: {role: Master, minSize: 1}
 ---
 apiVersion: kops.k8s.io/v1alpha2
 kind: InstanceGroup
-metadata: {name: nodes-{{$zone}}}
+metadata: {name: nodes-{{$zone}}, labels: {kops.k8s.io/cluster: {{.clusterName}}}}
 spec: {role: Node, minSize: 1}
 `
 
 func TestAJobWithATemplate(t *testing.T) {
+	testkit.Long(t)
 	shell, cloud := inProw(t)
 	cloud.SetVersion("1.36.0")
 	shell.Write("cluster.yaml.tmpl", "\ufeff"+strings.ReplaceAll(clusterTemplate, "\n", "\r\n"))
@@ -142,6 +146,7 @@ func TestAJobWithATemplate(t *testing.T) {
 
 // The script's calls are those of kops's upgrade-ab scenario, which does the upgrade itself.
 func TestAnUpgradeScript(t *testing.T) {
+	testkit.Long(t)
 	shell, cloud := inProw(t)
 	for name, version := range map[string]string{"a": "1.34.1", "b": "1.35.0"} {
 		shell.Write(name, "#!/bin/sh\necho \""+name+" $1\" >>"+shell.Dir+"/ran\nFAKE_KOPS_VERSION="+version+" exec "+cloud.Program()+` "$@"`)
@@ -168,6 +173,7 @@ $deployer --kops-binary-path=./b --test=kops`)
 }
 
 func TestAnUpgradeFromOneKopsToAnother(t *testing.T) {
+	testkit.Long(t)
 	shell, cloud := inProw(t)
 	mend := cloud.Inject(fakekops.RollSkipsWorkers)
 	// The second kops is the older, and Kubernetes stays as it is: no kubelet shows whether its machine was replaced.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
@@ -83,12 +84,18 @@ func markManifest(file string, rendered []byte, chosen choices) ([]byte, error) 
 	if err != nil {
 		return nil, err
 	}
+	if !slices.ContainsFunc(objects, func(object document.Object) bool { return object.GetKind() == "Cluster" }) {
+		return nil, fmt.Errorf("%s has no object of kind Cluster", file)
+	}
 	var documents [][]byte
 	for _, object := range objects {
 		if object.GetKind() == "Cluster" {
 			if err := markCluster(object, chosen); err != nil {
 				return nil, fmt.Errorf("%s: %w", object.Where(), err)
 			}
+		}
+		if err := checkStaysInCluster(object, chosen.name); err != nil {
+			return nil, fmt.Errorf("%s: %w", object.Where(), err)
 		}
 		encoded, err := yaml.Marshal(object.Object)
 		if err != nil {
@@ -97,6 +104,22 @@ func markManifest(file string, rendered []byte, chosen choices) ([]byte, error) 
 		documents = append(documents, encoded)
 	}
 	return bytes.Join(documents, []byte("---\n")), nil
+}
+
+// clusterLabel, and not --name, tells kops create which cluster gets an instance group or a key.
+const clusterLabel = "kops.k8s.io/cluster"
+
+// checkStaysInCluster catches what is left of the cluster that a template was copied from.
+// kops would add machines to that one, or overwrite its state and then delete it.
+func checkStaysInCluster(object document.Object, name string) error {
+	if other := object.GetLabels()[clusterLabel]; other != "" && other != name {
+		return fmt.Errorf("%s %s is for the cluster %s; write {{$.clusterName}} in its label %s", object.GetKind(), object.GetName(), other, clusterLabel)
+	}
+	base, _, _ := unstructured.NestedString(object.Object, "spec", "configBase") // kops refuses another type
+	if base != "" && path.Base(base) != name {
+		return fmt.Errorf("configBase %s is not the folder of %s, and the teardown would empty it; write {{.stateStore}}/{{.clusterName}}", base, name)
+	}
+	return nil
 }
 
 func markCluster(cluster document.Object, chosen choices) (err error) {

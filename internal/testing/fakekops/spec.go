@@ -56,8 +56,9 @@ func (c *command) editGroup() func(context.Context) error {
 }
 
 type metadata struct {
-	Name    string    `json:"name"`
-	Created time.Time `json:"creationTimestamp,omitzero"`
+	Name    string            `json:"name"`
+	Created time.Time         `json:"creationTimestamp,omitzero"`
+	Labels  map[string]string `json:"labels,omitempty"`
 }
 
 type object[Spec any] struct {
@@ -91,7 +92,7 @@ func (c *command) getClusters() func(context.Context) error {
 		for at, found := range c.all() {
 			if s := found.snapshot(); at == c.at || at == (location{c.at.store, at.name}) && c.at.name == "" {
 				spec := clusterSpec{s.release, found.cloudProvider, s.labels}
-				objects = append(objects, object[clusterSpec]{apiVersion, "Cluster", metadata{at.name, found.created}, spec})
+				objects = append(objects, object[clusterSpec]{apiVersion, "Cluster", metadata{Name: at.name, Created: found.created}, spec})
 			}
 		}
 		slices.SortFunc(objects, func(a, b object[clusterSpec]) int { return strings.Compare(a.Metadata.Name, b.Metadata.Name) })
@@ -116,7 +117,7 @@ func (c *command) getGroups() func(context.Context) error {
 			if c.Has(SizesAbsent) {
 				spec.MinSize = nil
 			}
-			objects = append(objects, object[groupSpec]{apiVersion, "InstanceGroup", metadata{g.name, found.created}, spec})
+			objects = append(objects, object[groupSpec]{apiVersion, "InstanceGroup", metadata{Name: g.name, Created: found.created}, spec})
 		}
 		switch len(objects) {
 		case 0:

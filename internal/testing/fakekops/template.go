@@ -42,6 +42,8 @@ func (c *command) template() func(context.Context) error {
 	}
 }
 
+const clusterLabel = "kops.k8s.io/cluster"
+
 // createFromFile never lists a group's label in its nodeLabels, and nor do the templates of kops's jobs.
 func (c *command) createFromFile() func(context.Context) error {
 	path := c.flags.StringP("filename", "f", "", "")
@@ -59,13 +61,15 @@ func (c *command) createFromFile() func(context.Context) error {
 			if err := yaml.Unmarshal([]byte(document), &read); err != nil || read.APIVersion != apiVersion {
 				return errors.Join(fmt.Errorf("error parsing file %q", *path), err)
 			}
-			switch {
+			switch owner := read.Metadata.Labels[clusterLabel]; {
 			case read.Kind == "Cluster":
 				made = newCluster(c.Cloud, read.Metadata.Name)
 				made.cloudProvider, made.release, made.labels = read.Spec.CloudProvider, read.Spec.KubernetesVersion, read.Spec.CloudLabels
 				made.hasCNI = true
-			case made == nil:
-				return fmt.Errorf("cluster %q not found", c.at.name)
+			case owner == "":
+				return fmt.Errorf("must specify %q label with cluster name to create %s", clusterLabel, read.Kind)
+			case made == nil || owner != made.name:
+				return fmt.Errorf("cluster %q not found", owner)
 			case read.Kind == "InstanceGroup":
 				size := *cmp.Or(read.Spec.MinSize, new(1))
 				made.groups = append(made.groups, group{name: read.Metadata.Name, role: storedRole(read.Spec.Role), size: size})
