@@ -157,6 +157,10 @@ func run(ctx context.Context, args []string) error {
 		showLibraryLogs(c.flags.Lookup("logtostderr").Value.String() == "true")
 	}
 	switch {
+	case c.job.DryRun && options.Kubetest2.BuildOnly:
+		options.Until = job.BuildPhase
+		options.Lease = job.LeaseOptions{}
+		return errors.Join(faults, cli.DryRun(ctx, options))
 	case c.job.DryRun && !c.common.Up:
 		return errors.Join(faults, errors.New("--dry-run describes --up, which was not given"))
 	case c.job.DryRun:

@@ -3,6 +3,7 @@ package kops
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -50,15 +51,27 @@ func (o Options) blockers(saved state) error {
 
 func (o Options) checkFiles() error {
 	var errs []error
-	for _, needed := range [][2]string{{"--template-path", o.TemplatePath}, {"--env-file", filepath.Dir(o.EnvFile)}} {
-		if _, err := os.Stat(needed[1]); err != nil && needed[1] != "" {
-			errs = append(errs, fmt.Errorf("%s: %w", needed[0], err))
-		}
+	if _, err := os.Stat(o.TemplatePath); err != nil && o.TemplatePath != "" {
+		errs = append(errs, fmt.Errorf("--template-path: %w", err))
+	}
+	if err := checkReplaceable(o.EnvFile); err != nil && o.EnvFile != "" {
+		errs = append(errs, fmt.Errorf("--env-file: %w", err))
 	}
 	if o.ExportKubeconfig != "" {
 		errs = append(errs, userconfig.Check(o.ExportKubeconfig))
 	}
 	return errors.Join(errs...)
+}
+
+// checkReplaceable fails where a private file cannot be put.
+func checkReplaceable(path string) error {
+	info, err := os.Lstat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		_, err = os.Stat(filepath.Dir(path))
+	} else if err == nil && !info.Mode().IsRegular() {
+		err = fmt.Errorf("%s is not a regular file", path)
+	}
+	return err
 }
 
 func (o Options) checkPublishing() error {

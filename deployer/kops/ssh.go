@@ -67,6 +67,10 @@ func (o Options) givenKeys() (access sshAccess, err error) {
 			public = key{private.path + ".pub", private.source}
 		}
 	}
+	// kubetest2-kops never opens such a key, so a job may name one that its pod lacks.
+	if public.path == "" && o.SSHPrivateKey == "" && o.Kubetest2Defaults {
+		return sshAccess{PrivateKey: private.path}, nil
+	}
 	var publicErr error
 	access.PrivateKey, err = private.find()
 	access.PublicKey, publicErr = public.find()

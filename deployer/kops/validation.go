@@ -67,7 +67,7 @@ func (s scope) judge(result kopscli.Validation) gate.Observation {
 	return gate.NotYet("kops lists no control-plane node")
 }
 
-// A validation makes many cloud API calls, so its pace slows with the wait, to kops's own.
+// A validation makes many cloud API calls, so its pace slows with the wait, to kops's own or to a longer ValidationInterval.
 const (
 	shortestPause = 200 * time.Millisecond
 	longestPause  = 10 * time.Second
@@ -106,7 +106,7 @@ func (t *tally) add(seen gate.Observation) gate.Observation {
 	if seen.State != gate.Holds {
 		t.passes = 0
 		t.lastTrouble = "; before that, " + seen.Reason
-		t.next = time.Now().Add(min(max(time.Since(t.began)/10, shortestPause), longestPause))
+		t.next = time.Now().Add(min(max(time.Since(t.began)/10, shortestPause), max(longestPause, t.wanted.interval)))
 		return seen
 	}
 	t.passes++
@@ -121,7 +121,7 @@ func (t *tally) add(seen gate.Observation) gate.Observation {
 
 // validation holds on one pass, which is enough when a later gate follows.
 func (p *Provider) validation(expected scope) gate.Check {
-	return p.validations(expected, streak{passes: 1})
+	return p.validations(expected, streak{passes: 1, interval: p.options.ValidationInterval})
 }
 
 func (p *Provider) validations(expected scope, wanted streak) gate.Check {

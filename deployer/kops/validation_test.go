@@ -3,6 +3,7 @@ package kops
 import (
 	"encoding/json"
 	"testing"
+	"time"
 
 	"github.com/phasegate/phasegate/framework/gate"
 	"github.com/phasegate/phasegate/internal/cloud/kopscli"
@@ -56,6 +57,17 @@ func TestAGroupIsAwaitedOnlyForNodesThatWillCome(t *testing.T) {
 		testkit.Must(t, json.Unmarshal([]byte(`{"spec":`+spec+`}`), &group))
 		if got := group.LeastNodes(); got != want {
 			t.Errorf("%s is awaited for %d nodes, not %d", spec, got, want)
+		}
+	}
+}
+
+func TestALongIntervalAlsoSpacesTheValidationsThatFail(t *testing.T) {
+	for interval, want := range map[time.Duration]time.Duration{0: longestPause, time.Second: longestPause, time.Minute: time.Minute} {
+		soFar := tally{wanted: streak{passes: 1, interval: interval}, began: time.Now().Add(-time.Hour)}
+		before := time.Now()
+		soFar.add(gate.NotYet("a node is missing"))
+		if soFar.next.Before(before.Add(want)) || soFar.next.After(time.Now().Add(want)) {
+			t.Errorf("with an interval of %s, the pause is %s", interval, soFar.next.Sub(before))
 		}
 	}
 }
