@@ -24,6 +24,7 @@ func kubetest2(flags ...string) []string {
 }
 
 func TestAProwJob(t *testing.T) {
+	testkit.Long(t)
 	shell, cloud := setUp(t, kubetest2Programs...)
 	home := shell.Write(".kube/config", "the user's own")
 	shell.Write("tools/kubetest2-tester-kops", `#!/bin/sh
@@ -56,6 +57,7 @@ echo "$(command -v kops) $KOPS_BASE_URL $KOPS_FEATURE_FLAGS $KUBE_SSH_USER $(tes
 }
 
 func TestAFaultAfterTheControlPlaneStopsTheWorkers(t *testing.T) {
+	testkit.Long(t)
 	shell, cloud := setUp(t, kubetest2Programs...)
 	shell.Write("plan.yaml", "apiVersion: phasegate/v1\nphases:\n- {name: fault, before: nodes, run: [kops, fake, stop-apiserver]}\n")
 	var output string
