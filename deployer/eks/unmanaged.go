@@ -127,10 +127,11 @@ func (s *session) launchData(ctx context.Context, r record, from image) (*ec2typ
 	if err != nil {
 		return nil, err
 	}
-	profile, disk := eksaccount.NodesName(s.options.Run), from.RootDevice
-	if from.Format == bottlerocketFormat {
-		disk = "/dev/xvdb" // its root holds only the system
+	disks, err := s.launchDisks(ctx, from)
+	if err != nil {
+		return nil, err
 	}
+	profile := eksaccount.NodesName(s.options.Run)
 	return &ec2types.RequestLaunchTemplateData{
 		ImageId:            &from.ID,
 		InstanceType:       ec2types.InstanceType(r.InstanceTypes[0]),
@@ -142,14 +143,7 @@ func (s *session) launchData(ctx context.Context, r record, from image) (*ec2typ
 			HttpTokens:              ec2types.LaunchTemplateHttpTokensStateRequired,
 			HttpPutResponseHopLimit: aws.Int32(2),
 		},
-		BlockDeviceMappings: []ec2types.LaunchTemplateBlockDeviceMappingRequest{{
-			DeviceName: &disk,
-			Ebs: &ec2types.LaunchTemplateEbsBlockDeviceRequest{
-				VolumeSize:          aws.Int32(diskGiB),
-				VolumeType:          ec2types.VolumeTypeGp3,
-				DeleteOnTermination: aws.Bool(true),
-			},
-		}},
+		BlockDeviceMappings: disks,
 	}, nil
 }
 
