@@ -26,6 +26,7 @@ func (o *Options) isIPv6() bool { return o.IPFamily == "ipv6" }
 func ipv6Policy(partition string) inlinePolicy {
 	return inlinePolicy{name: "ipv6", statements: []statement{
 		allow("*", assignIPv6, "ec2:DescribeInstances", "ec2:DescribeInstanceTypes", "ec2:DescribeNetworkInterfaces", "ec2:DescribeTags"),
+		allow("*", "ec2:DescribeSecurityGroups", "ec2:DescribeSubnets"), // without which version 1.22.1 does not start
 		allow("arn:"+partition+":ec2:*:*:network-interface/*", "ec2:CreateTags"),
 	}}
 }

@@ -98,6 +98,7 @@ func TestTheJanitorFindsEachKindThatAnOptionAdds(t *testing.T) {
 	before := account.List()
 	r := newRun(t, account, Options{Run: "full", Nodes: 1, PrivateSubnets: true, IPFamily: "ipv6", ClusterLogging: true, Addons: []string{ebsAddon}})
 	found := r.mustAct().janitor()
+	testkit.Contains(t, sent(account, "iam:PutRolePolicy"), "AssignIpv6Addresses", "DescribeSecurityGroups", "DescribeSubnets")
 	testkit.Contains(t, strings.Join(found.Resources, "\n"),
 		"nat gateway nat-", "elastic ip eipalloc-", "route table rtb-", "egress-only gateway eigw-", "log group /aws/eks/", "role phasegate-full-pods-")
 
