@@ -162,6 +162,10 @@ func TestADryRunAndBadFlagsTouchNothing(t *testing.T) {
 	} {
 		testkit.Contains(t, shell.Run(2, "phasegate", "up", "--provider=eks", flag).Stderr, want)
 	}
+	blocked := shell.Run(2, "phasegate", "up", "--provider=eks", "--dry-run",
+		"--ami-type=AL2_x86_64", "--upgrade-to=1.33", "--log-bucket=a b", "--up-cluster-header=Bearer hunter2:x")
+	testkit.Contains(t, blocked.Stderr, "ends at Kubernetes 1.32", "--log-bucket takes", "--up-cluster-header has a name or a value")
+	testkit.Lacks(t, blocked.Stdout+blocked.Stderr, "hunter2")
 	if written := got(os.ReadDir(shell.Dir)); len(written) > 0 || len(account.Calls()) > 0 {
 		t.Errorf("it wrote %v, and made %d calls", written, len(account.Calls()))
 	}

@@ -60,6 +60,9 @@ func (r *run) network(account fakeaws.Tested) (vpc *string, subnets []string) {
 
 func strangersRole(t *testing.T, account fakeaws.Tested, name, service, policy string) string {
 	trust := `{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Principal":{"Service":"` + service + `"},"Action":"sts:AssumeRole"}]}`
+	if service == podsService {
+		trust = fmt.Sprintf(trustPolicy, `"`+service+`"`)
+	}
 	role := got(account.IAM.CreateRole(t.Context(), &iam.CreateRoleInput{RoleName: &name, AssumeRolePolicyDocument: &trust}))
 	got(account.IAM.AttachRolePolicy(t.Context(), &iam.AttachRolePolicyInput{RoleName: &name, PolicyArn: aws.String("arn:aws:iam::aws:policy/" + policy)}))
 	return *role.Role.Arn

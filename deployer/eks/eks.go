@@ -58,6 +58,7 @@ func New(options Options) (*Provider, error) {
 	if err != nil {
 		return nil, err
 	}
+	options.InstanceTypes = withoutRepeats(options.InstanceTypes) // an Auto Scaling group refuses them
 	options.KubernetesVersion = minorOf(options.KubernetesVersion)
 	options.UpgradeTo = minorOf(options.UpgradeTo)
 	if options.UpgradeTo != "" {

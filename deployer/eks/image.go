@@ -24,6 +24,8 @@ type image struct {
 	ARM        bool   `json:"arm,omitempty"`
 	// Format is that of its user data. Empty means nodeadm.
 	Format string `json:"userDataFormat,omitempty"`
+	// kubernetes is the minor version in a name such as AWS gives its images, or empty. It is not stored.
+	kubernetes string
 }
 
 // hardware is what an image must suit.
@@ -66,6 +68,7 @@ var (
 	// imageRelease is a date for Amazon Linux, and a version for Bottlerocket.
 	imageRelease = regexp.MustCompile(`-v(\d+\.\d+\.\d+|\d{8})\b`)
 	al2Image     = regexp.MustCompile(`^amazon-eks-(arm64-|gpu-)?node-1\.\d+-`)
+	imageMinor   = regexp.MustCompile(`^(?:amazon-eks-[\w-]+|bottlerocket-aws-k8s)-(1\.\d+)-`)
 )
 
 func releaseOf(found types.Image) string {
@@ -114,6 +117,9 @@ func (s *session) resolveImage(ctx context.Context, id, kubernetes, format strin
 	found := image{
 		ID: aws.ToString(newest.ImageId), RootDevice: aws.ToString(newest.RootDeviceName),
 		ARM: newest.Architecture == types.ArchitectureValuesArm64, Format: cmp.Or(format, formatFor(name), nodeadmFormat),
+	}
+	if minor := imageMinor.FindStringSubmatch(name); minor != nil {
+		found.kubernetes = minor[1]
 	}
 	if reads := formatFor(name); reads != "" && reads != found.Format {
 		s.events.Warnf("the nodes get user data for %s, but by its name the image reads that for %s; if so, they never join", found.Format, reads)

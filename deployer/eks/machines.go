@@ -53,6 +53,9 @@ func (s *session) resolveMachines(ctx context.Context, r *record) error {
 	if err := s.checkArchitecture(named, arm); err != nil {
 		return err
 	}
+	if err := s.checkSuitability(r, named); err != nil {
+		return err
+	}
 	if s.options.isIPv6() {
 		if err := s.checkIPv6(ctx, named); err != nil {
 			return err
@@ -61,10 +64,10 @@ func (s *session) resolveMachines(ctx context.Context, r *record) error {
 	return s.resolveZones(ctx, r, s.askedTypes(arm))
 }
 
-// checkAMIType is given the last version that the nodes will have.
-func (s *session) checkAMIType(kubernetes string) error {
+// checkAMIType is given the last version that the nodes will have, which is empty if it is not known yet.
+func (p *Provider) checkAMIType(kubernetes string) error {
 	last, err := version.ParseGeneric(kubernetes)
-	switch amiType := s.options.AMIType; {
+	switch amiType := p.options.AMIType; {
 	case strings.HasPrefix(amiType, "WINDOWS"):
 		return fmt.Errorf("the AMI type %s cannot be a cluster's only one, since CoreDNS needs a Linux node", amiType)
 	case strings.HasPrefix(amiType, "AL2_") && err == nil && last.GreaterThan(lastWithAL2):
@@ -98,7 +101,11 @@ func (s *session) resolveImages(ctx context.Context, r *record, named []ec2types
 	r.Image, err = s.resolveImage(ctx, o.AMI, r.Version, o.UserDataFormat, needs)
 	if err != nil {
 		return err
-	} else if o.ExpectedAMI != "" && o.ExpectedAMI != r.Image.ID {
+	}
+	if built := r.Image.kubernetes; built != "" && built != r.Version && r.Version != o.UpgradeTo {
+		s.events.Warnf("by its name, image %s is for Kubernetes %s, and the cluster gets %s", r.Image.ID, built, r.Version)
+	}
+	if o.ExpectedAMI != "" && o.ExpectedAMI != r.Image.ID {
 		return fmt.Errorf("the nodes would run %s, not the %s of --expected-ami", r.Image.ID, o.ExpectedAMI)
 	} else if o.UpgradeTo == "" {
 		return nil
@@ -109,6 +116,9 @@ func (s *session) resolveImages(ctx context.Context, r *record, named []ec2types
 		return err
 	case r.Upgrade.Image.ARM != r.Image.ARM:
 		return fmt.Errorf("the images %s and %s are for different architectures", r.Image.ID, r.Upgrade.Image.ID)
+	case r.Upgrade.Image.kubernetes != "" && r.Upgrade.Image.kubernetes != o.UpgradeTo:
+		return fmt.Errorf("by its name, image %s is for Kubernetes %s, so the nodes would never reach %s",
+			r.Upgrade.Image.ID, r.Upgrade.Image.kubernetes, o.UpgradeTo)
 	case r.Version == o.UpgradeTo: // the cluster has been upgraded already, and has lost its nodes
 		r.Image = r.Upgrade.Image
 	case r.Upgrade.Image.ID == r.Image.ID:

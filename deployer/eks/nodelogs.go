@@ -35,19 +35,17 @@ var (
 )
 
 // resolveNodeLogs returns BUCKET/PATH of the folder for the run's logs. It is empty if none can be collected.
-func (s *session) resolveNodeLogs(r *record) (string, error) {
-	switch found := bucketForm.FindStringSubmatch(s.options.LogBucket); {
+func (s *session) resolveNodeLogs(r *record) string {
+	switch {
 	case s.options.LogBucket == "":
 	case s.isStatic():
 		s.events.Warnf("--log-bucket has no effect on a static cluster")
-	case found == nil:
-		return "", fmt.Errorf("--log-bucket takes BUCKET or BUCKET/PREFIX, not %q", s.options.LogBucket)
 	case r.Image.Format == bottlerocketFormat || strings.HasPrefix(s.options.AMIType, "BOTTLEROCKET"):
 		s.events.Warnf("--log-bucket has no effect, since Bottlerocket has no log collector")
 	default:
-		return path.Join(found[1], "node-logs", s.name), nil
+		return path.Join(bucketForm.ReplaceAllString(s.options.LogBucket, "$1"), "node-logs", s.name)
 	}
-	return "", nil
+	return ""
 }
 
 func uploadPolicy(partition, folder string) inlinePolicy {

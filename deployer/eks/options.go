@@ -117,6 +117,16 @@ var (
 	notInTags = regexp.MustCompile(`[^\p{L}\p{N} _.:/=+@-]`)
 )
 
+// withoutRepeats keeps the first of each, in order.
+func withoutRepeats(names []string) (distinct []string) {
+	for _, name := range names {
+		if !slices.Contains(distinct, name) {
+			distinct = append(distinct, name)
+		}
+	}
+	return distinct
+}
+
 // addon is a name with a version, which before it is resolved may be latest or default.
 type addon struct {
 	Name    string `json:"name"`

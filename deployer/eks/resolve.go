@@ -23,6 +23,9 @@ func (p *Provider) resolveAction(ctx context.Context, events report.Sink) error 
 	if err := p.journal.update(func(*record) {}); err != nil {
 		return err
 	}
+	if err := p.Blockers(); err != nil {
+		return err
+	}
 	return p.connected(resolve)(ctx, events)
 }
 
@@ -48,10 +51,7 @@ func resolve(ctx context.Context, s *session) (err error) {
 			return err
 		}
 	}
-	r.NodeLogs, err = s.resolveNodeLogs(&r)
-	if err != nil {
-		return err
-	}
+	r.NodeLogs = s.resolveNodeLogs(&r)
 	return s.journal.update(func(saved *record) {
 		r.Created = saved.Created
 		*saved = r

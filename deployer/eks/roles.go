@@ -70,23 +70,6 @@ func (p *Provider) roles() [2]role {
 	return [2]role{cluster, nodes}
 }
 
-func (s *session) checkExistingRoles(ctx context.Context) error {
-	own := s.roles()
-	for _, r := range append(own[:], role{existing: s.options.AddonRoleARN, trusts: []string{podsService}}) {
-		if r.existing == "" {
-			continue
-		}
-		if found, err := s.Role(ctx, path.Base(r.existing)); err != nil {
-			return err
-		} else if found == nil || aws.ToString(found.Arn) != r.existing {
-			return fmt.Errorf("account %s has no role %s", s.Caller.AccountID, r.existing)
-		} else if r.trusts[0] == podsService && !strings.Contains(aws.ToString(found.AssumeRolePolicyDocument), podsService) {
-			return fmt.Errorf("role %s does not trust %s, so no pod could use it", r.existing, podsService)
-		}
-	}
-	return nil
-}
-
 func createRoles(ctx context.Context, s *session) error {
 	if s.isStatic() {
 		return nil

@@ -194,6 +194,7 @@ var (
 	_ phase.Attacher = eksWithWarnings{}
 	_ phase.Upgrader = eksWithWarnings{}
 	_ phase.Creator  = eksWithWarnings{}
+	_ job.Blocker    = eksWithWarnings{}
 )
 
 func (p eksWithWarnings) Phases() []phase.Phase {
