@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awseks "github.com/aws/aws-sdk-go-v2/service/eks"
@@ -191,5 +192,14 @@ func injectionCheck(id identity) gate.Check {
 	check := checks.Mutated(probePod(id), kube.Fields{"spec": kube.Fields{"containers": []any{injected}}})
 	check.Name = path.Join("credentials", id.String())
 	check.Expected = "a dry-run pod of the service account to be given credentials by every apiserver"
+	observe := check.Observe
+	check.Observe = func(ctx context.Context, view *gate.View) gate.Observation {
+		seen := observe(ctx, view)
+		// The wanted fields read as a pod's env, which a gate would redact.
+		if apiserver, _, admitted := strings.Cut(seen.Reason, "it was admitted, but"); admitted {
+			seen.Reason = apiserver + "it was admitted, but EKS's webhook did not add " + credentialsVariable
+		}
+		return seen
+	}
 	return check
 }

@@ -41,7 +41,7 @@ func TestAPodAdmittedBeforeTheWebhookKnowsItsRoleNeverGetsCredentials(t *testing
 	before := account.List()
 	r := newRun(t, account, Options{Nodes: 1, Addons: []string{ebsAddon}})
 	testkit.Must(t, r.up(phase.Nodes))
-	r.staysShut(r.alone(identityPhase), "credentials/kube-system/ebs-csi-controller-sa pending", "it was admitted, but")
+	r.staysShut(r.alone(identityPhase), "credentials/kube-system/ebs-csi-controller-sa pending", "EKS's webhook did not add "+credentialsVariable)
 
 	t.Log("without the gate the add-on stays DEGRADED, even once the webhook has caught up")
 	testkit.Must(t, r.ungated(waitAddonsPhase))
