@@ -38,7 +38,8 @@ func TestTheActionExplores(t *testing.T) {
 	t.Parallel()
 	sh := testkit.NewShell(t)
 	action := testkit.Root() + "/.github/actions/phasegate/run.sh"
-	sh.Env = append(sh.Env, "GITHUB_STEP_SUMMARY=summary", "INPUT_PLAN=", "INPUT_ARGS=", "INPUT_WAIT=", "INPUT_EXPLORE=--\ntouch\n$(one) file\n")
+	sh.Env = append(sh.Env, "GITHUB_ACTIONS=true", "GITHUB_STEP_SUMMARY=summary")
+	sh.Env = append(sh.Env, "INPUT_PLAN=", "INPUT_ARGS=", "INPUT_WAIT=", "INPUT_EXPLORE=--\ntouch\n$(one) file\n")
 	testkit.Contains(t, sh.Run(2, "env", "INPUT_WAIT=nodes", action).Stdout, "it cannot share a step")
 	sh.Run(0, action)
 	testkit.Contains(t, sh.Read("summary")+sh.Read("$(one) file"), "0 races in 0 windows")
