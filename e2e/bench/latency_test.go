@@ -76,16 +76,20 @@ func BenchmarkWebhook(b *testing.B) {
 	target(b, "÷ the loop, failurePolicy Ignore", results.ratio(failOpen, loop), 1.0/3)
 }
 
+func (c cluster) waitsForCRDs(bench *lab.Bench) map[string][]string {
+	waits := peers.Waits(c.sh, bench.Name, bench.Applied())
+	file := waits[peers.Phasegate][3]
+	waits[peers.Kubectl] = []string{"kubectl", "wait", "--for=condition=Established", "--timeout=5m", "-f", file}
+	delete(waits, peers.Helm) // it cannot wait without applying
+	return waits
+}
+
 func BenchmarkServedCRDs(b *testing.B) {
 	c := startCluster(b)
 	defer c.close()
 	c.attempt(func(bench *lab.Bench) {
 		bench.Open(bench.Apply(crds("served", 100)...)...)
-		waits := peers.Waits(c.sh, bench.Name, bench.Applied())
-		file := waits[peers.Phasegate][3]
-		waits[peers.Kubectl] = []string{"kubectl", "wait", "--for=condition=Established", "-f", file}
-		delete(waits, peers.Helm) // it cannot wait without applying
-		contenders := each(waits, func(argv []string, _ float64) time.Duration { return timed(c.sh, argv...) })
+		contenders := each(c.waitsForCRDs(bench), func(argv []string, _ float64) time.Duration { return timed(c.sh, argv...) })
 		for i := range contenders {
 			if contenders[i].name == peers.Kubectl {
 				contenders[i].most = 3

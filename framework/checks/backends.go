@@ -47,6 +47,7 @@ func findBackends(ctx context.Context, view *kube.View, caller metav1.Object, ca
 		found.gap, err = gapOf("the pods behind "+name+" were not seen", err)
 		return found, err
 	}
+	preloadEndpoints(view, call.Namespace)
 	service, err := fetch[corev1.Service](ctx, view, kube.Services.In(call.Namespace), call.Service)
 	if err != nil {
 		return unseen(err)

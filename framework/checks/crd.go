@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -36,6 +37,7 @@ func (s *scope) crd(name, onlyVersion string) gate.Check {
 		checkName = "crdversion/" + name + "/" + onlyVersion
 	}
 	check := newCheck(checkName, "every apiserver to serve it", func(ctx context.Context, view *kube.View) (gate.Observation, error) {
+		view.PreloadReplicas()
 		outline, err := fetch[kube.Outline](ctx, view, kube.CRDs.All(), name)
 		if err != nil {
 			return none, err
@@ -118,10 +120,24 @@ type crdProver struct {
 	whole func() (*definition, error)
 }
 
+// crdMemory is what a gate's looks at one CRD on one replica keep between them.
+type crdMemory struct {
+	looked atomic.Bool
+	// answered has each version that has answered requests, as a servedVersion.
+	answered sync.Map
+}
+
+type servedVersion struct{ name, resourceVersion string }
+
 // prove asks in every way that a client does, because each answer is kept by a different controller.
 func (p crdProver) prove(ctx context.Context, replica *kube.Replica, resources []kube.Resource) (proof, error) {
 	view := p.view
 	crd := p.crd
+	type key struct{ crd, replica string }
+	memory := kube.Local(view, key{crd.Name, replica.Name}, func(context.Context) *crdMemory { return &crdMemory{} })
+	if !memory.looked.Swap(true) || view.Confirming() {
+		p.askAhead(ctx, replica, resources)
+	}
 	catalog, err := view.Groups(ctx, replica.Client)
 	if err != nil {
 		return proof{}, err
@@ -131,21 +147,41 @@ func (p crdProver) prove(ctx context.Context, replica *kube.Replica, resources [
 		if err := inDiscovery(ctx, view, replica, catalog, resource); err != nil {
 			return proof{}, err
 		}
+		served := servedVersion{resource.Version, crd.ResourceVersion}
+		if _, answered := memory.answered.Load(served); answered && p.answerStands() {
+			continue
+		}
 		gap, err := p.answersRequests(ctx, replica, resource)
 		if err != nil {
 			return proof{}, err
 		} else if gap != "" {
 			shown = proof{evidence: "in aggregated and per-group discovery", gap: gap}
+		} else {
+			memory.answered.Store(served, true)
 		}
 	}
 	view.Doing("a read of the CRD at resourceVersion " + crd.ResourceVersion)
-	err = replica.Knows(ctx, kube.CRDs, crd)
+	err = view.KnowsCached(ctx, replica, kube.CRDs, crd)
 	if errors.Is(err, kube.ErrOtherVersion) {
 		return proof{}, notReady{err}
 	} else if kube.LacksRight(err) {
 		shown.gap, err = gapOf("an older definition was not ruled out", err)
 	}
 	return shown, err
+}
+
+// askAhead sends the shared requests together, for a look that is likely to need them all. A retry needs only the first that fails.
+func (p crdProver) askAhead(ctx context.Context, replica *kube.Replica, resources []kube.Resource) {
+	for _, resource := range resources {
+		go p.view.GroupVersion(ctx, replica.Client, resource.GVK().GroupVersion()) //nolint:errcheck // inDiscovery takes its answer
+	}
+}
+
+// answerStands reports whether a definition that has answered requests, and is still in discovery, need not be asked again.
+// The apiserver serves it from the cache that discovery is made from, and only a conversion webhook can fail in between.
+func (p crdProver) answerStands() bool {
+	conversion := p.crd.Spec.Conversion
+	return p.view.Confirming() && (conversion == nil || conversion.Webhook == nil)
 }
 
 func inDiscovery(ctx context.Context, view *kube.View, replica *kube.Replica, catalog kube.Catalog, resource kube.Resource) error {

@@ -64,6 +64,7 @@ func describeAccess(access authorizationv1.SubjectAccessReviewSpec) string {
 func bindingCheck(resource kube.Resource, namespace, name string) gate.Check {
 	const expected = "it to be in force"
 	return objectCheck(resource, namespace, name, expected, func(ctx context.Context, view *kube.View) (gate.Observation, error) {
+		view.PreloadReplicas()
 		binding, err := fetch[rbacv1.RoleBinding](ctx, view, resource.In(namespace), name)
 		if err != nil {
 			return none, err

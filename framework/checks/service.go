@@ -18,6 +18,7 @@ import (
 func serviceCheck(namespace, name string) gate.Check {
 	const expected = "every pod behind it to be a ready endpoint"
 	return objectCheck(kube.Services, namespace, name, expected, func(ctx context.Context, view *kube.View) (gate.Observation, error) {
+		preloadEndpoints(view, namespace)
 		service, err := fetch[corev1.Service](ctx, view, kube.Services.In(namespace), name)
 		if err != nil {
 			return none, err
@@ -76,9 +77,13 @@ type endpoints struct {
 	selectsNone bool
 }
 
+func preloadEndpoints(view *kube.View, namespace string) {
+	view.Preload(kube.EndpointSlices.In(namespace), kube.Pods.In(namespace))
+}
+
 // readEndpoints requires every selected pod to be ready, and the EndpointSlices to agree with the pods.
 func readEndpoints(ctx context.Context, view *kube.View, service *corev1.Service) (endpoints, error) {
-	view.Preload(kube.Pods.In(service.Namespace))
+	preloadEndpoints(view, service.Namespace)
 	published, foreign, err := readSlices(ctx, view, service)
 	if err != nil {
 		return endpoints{}, err

@@ -28,6 +28,7 @@ func Webhook(configuration string) gate.Check {
 func (s *scope) webhooksNamed(resources []kube.Resource, word, name string) gate.Check {
 	configuration, only, _ := strings.Cut(name, "/")
 	check := newCheck(word+" "+name, webhookExpected, func(ctx context.Context, view *kube.View) (gate.Observation, error) {
+		probe.Preload(view)
 		var hooks []probe.Hook
 		exists := false
 		for _, resource := range resources {
@@ -55,6 +56,7 @@ func (s *scope) webhooksNamed(resources []kube.Resource, word, name string) gate
 // configurationCheck is for a configuration in a manifest, which may be empty on purpose.
 func (s *scope) configurationCheck(resource kube.Resource, name string) gate.Check {
 	check := objectCheck(resource, "", name, webhookExpected, func(ctx context.Context, view *kube.View) (gate.Observation, error) {
+		probe.Preload(view)
 		configuration, err := fetch[probe.Configuration](ctx, view, resource.All(), name)
 		if err != nil {
 			return none, err

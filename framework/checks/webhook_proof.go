@@ -40,6 +40,8 @@ type hookProver struct {
 type probeMemory struct {
 	sync.Mutex
 	request *probe.Request
+	// searched is set by the first look, whose search for a probe takes round trips of its own.
+	searched atomic.Bool
 	// erring is the first probe that the webhook answered with a server error.
 	erring atomic.Pointer[probe.Request]
 	// down says that the last look did not get its answer.
@@ -114,6 +116,9 @@ func (p *hookProver) firstChoice() (retry *probe.Request, skip int) {
 }
 
 func (p *hookProver) prove(ctx context.Context, replica *kube.Replica) (proof, error) {
+	if !p.memory.searched.Swap(true) {
+		p.behind.verifyAhead()
+	}
 	shown, err := p.search(ctx, replica)
 	if err != nil {
 		return proof{}, err

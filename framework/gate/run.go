@@ -146,6 +146,9 @@ func (r *run) look(e *entry) {
 	e.sleep()
 	var view *kube.View
 	view = r.session.View(func() { r.wake(e, &view) })
+	if !r.heldSince.IsZero() && !r.pollHolding {
+		view.SetConfirming()
+	}
 	view.OnPromise(func() { r.post(func() { r.confirmAhead(e) }) })
 	e.view = view
 	e.running = true

@@ -15,6 +15,7 @@ import (
 	"github.com/phasegate/phasegate/framework/gate"
 	"github.com/phasegate/phasegate/framework/report"
 	"github.com/phasegate/phasegate/internal/base/console"
+	_ "github.com/phasegate/phasegate/internal/base/headroom" // for a faster start
 	"github.com/phasegate/phasegate/internal/base/text"
 	"github.com/phasegate/phasegate/internal/cli/providers"
 	"github.com/phasegate/phasegate/internal/cli/suite"

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"sync"
+	"time"
 )
 
 // Batcher serves many callers with one run. A caller only ever shares a run
@@ -14,13 +15,15 @@ type Batcher[In, Out any] struct {
 	ctx context.Context //nolint:containedctx // a run outlives any one caller
 	run func(context.Context, []In) (Out, error)
 
-	mu      sync.Mutex
-	next    *batch[In, Out]
-	running bool
+	mu sync.Mutex
+	// latest is the last run to have begun, and next the one that is taking callers.
+	latest, next *batch[In, Out]
+	running      bool
 }
 
 type batch[In, Out any] struct {
 	inputs []In
+	began  time.Time
 	run    func() (Out, error)
 	done   chan struct{}
 	output Out
@@ -41,25 +44,43 @@ func (b *Batcher[In, Out]) Do(ctx context.Context, input In) (Out, error) {
 func (b *Batcher[In, Out]) Join(ctx context.Context, input In) func() (Out, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	joined := b.join(ctx)
+	joined.inputs = append(joined.inputs, input)
+	return func() (Out, error) { return joined.wait(ctx) }
+}
+
+// Since is Do for a run that takes no input, and is content with any that began after a time.
+func (b *Batcher[In, Out]) Since(ctx context.Context, since time.Time) (Out, error) {
+	b.mu.Lock()
+	joined := b.latest
+	if joined == nil || joined.began.Before(since) {
+		joined = b.join(ctx)
+	}
+	b.mu.Unlock()
+	return joined.wait(ctx)
+}
+
+// join is called with the lock held.
+func (b *Batcher[In, Out]) join(ctx context.Context) *batch[In, Out] {
 	if b.next == nil {
 		next := &batch[In, Out]{done: make(chan struct{})}
 		next.run = func() (Out, error) { return b.run(meteredAs(b.ctx, ctx), next.inputs) }
 		b.next = next
 	}
-	joined := b.next
-	joined.inputs = append(joined.inputs, input)
 	if !b.running {
 		b.running = true
 		go b.drain()
 	}
-	return func() (Out, error) {
-		select {
-		case <-joined.done:
-			return joined.output, joined.err
-		case <-ctx.Done():
-			var none Out
-			return none, context.Cause(ctx)
-		}
+	return b.next
+}
+
+func (b *batch[In, Out]) wait(ctx context.Context) (Out, error) {
+	select {
+	case <-b.done:
+		return b.output, b.err
+	case <-ctx.Done():
+		var none Out
+		return none, context.Cause(ctx)
 	}
 }
 
@@ -70,6 +91,8 @@ func (b *Batcher[In, Out]) drain() {
 		}
 		b.mu.Lock()
 		current := b.next
+		current.began = time.Now()
+		b.latest = current
 		b.next = nil
 		b.mu.Unlock()
 		current.output, current.err = current.run()
@@ -81,14 +104,16 @@ func (b *Batcher[In, Out]) drain() {
 	}
 }
 
-// sharedGet is a GET that concurrent checks make once between them.
-func sharedGet[T any](ctx context.Context, view *View, client *Client, request Request) (*T, error) {
-	type key struct {
-		client       *Client
-		path, accept string
-	}
-	batcher := Local(view, key{client, request.Path, request.Accept}, func(ctx context.Context) *Batcher[struct{}, *T] {
-		return NewBatcher(ctx, func(ctx context.Context, _ []struct{}) (*T, error) { return Call[T](ctx, client, request) })
-	})
-	return batcher.Do(ctx, struct{}{})
+// Ahead starts a read, so that it shares its round trips with what the caller does next, and returns what waits for its result.
+func Ahead[T any](read func() (T, error)) func() (T, error) {
+	await := sync.OnceValues(read)
+	go await() //nolint:errcheck // it keeps its result
+	return await
+}
+
+// shared makes a read that several checks need once between them. They take any answer that was asked for after since.
+func shared[K comparable, T any](ctx context.Context, view *View, key K, since time.Time, read func(context.Context) (T, error)) (T, error) {
+	return Local(view, key, func(ctx context.Context) *Batcher[struct{}, T] {
+		return NewBatcher(ctx, func(ctx context.Context, _ []struct{}) (T, error) { return read(ctx) })
+	}).Since(ctx, since)
 }

@@ -26,8 +26,8 @@ const (
 	// requestTimeout is the apiserver's own limit; past it the connection is at fault.
 	requestTimeout = time.Minute
 	dialTimeout    = 10 * time.Second
-	// maxInFlight keeps a gate of many checks inside one priority level's seats.
-	maxInFlight = 24
+	// maxInFlight keeps a gate of many checks inside the 49 seats that an apiserver gives an ordinary user's priority level.
+	maxInFlight = 48
 )
 
 // Content types of the patches that phasegate sends.
@@ -47,6 +47,7 @@ type Client struct {
 	http     *http.Client
 	inFlight chan struct{}
 	throttle throttle
+	first    firstConnection
 	// explored is set once an answer has come from explore's proxy.
 	explored atomic.Bool
 	close    func()
@@ -199,6 +200,8 @@ func readRefusal(answer *http.Response) Response {
 func (c *Client) send(ctx context.Context, request Request) (*http.Response, error) {
 	target := c.url(request.Path)
 	target.RawQuery = request.Query.Encode()
+	ctx, sent := c.first.await(ctx)
+	defer sent()
 	outgoing, err := http.NewRequestWithContext(ctx, request.Method, target.String(), bytes.NewReader(request.Body))
 	if err != nil {
 		return nil, err
@@ -237,9 +240,13 @@ func Call[T any](ctx context.Context, client *Client, request Request) (*T, erro
 	}
 	result := new(T)
 	if err := utiljson.Unmarshal(response.Body, result); err != nil {
-		return nil, fmt.Errorf("the answer from %s is not what was asked for: %w", request.Path, err)
+		return nil, unexpectedAnswer(request, err)
 	}
 	return result, nil
+}
+
+func unexpectedAnswer(request Request, err error) error {
+	return fmt.Errorf("the answer from %s is not what was asked for: %w", request.Path, err)
 }
 
 // Post creates the object at the path and returns what the server made of it.

@@ -47,6 +47,12 @@ func (s *Session) ConfirmAhead(since time.Time) {
 	confirming.Wait()
 }
 
+// SetConfirming must come before the view is used.
+func (v *View) SetConfirming() { v.confirming = true }
+
+// Confirming reports whether the check held at its last look, and the gate only wants to know that the answer still stands.
+func (v *View) Confirming() bool { return v.confirming }
+
 // OnPromise sets what Promise calls. It must not block.
 func (v *View) OnPromise(call func()) { v.onPromise = call }
 

@@ -3,7 +3,10 @@ package kube
 import (
 	"context"
 	"net"
+	"net/http/httptrace"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/client-go/util/connrotation"
 )
@@ -32,4 +35,31 @@ func (s *connectionSet) dial(ctx context.Context, network, address string) (net.
 func (s *connectionSet) closeAll() {
 	s.closed.Store(true)
 	s.dialer.CloseAll()
+}
+
+// firstConnection has a client's first requests share one HTTP/2 connection. A transport would dial one for each.
+type firstConnection struct {
+	once   sync.Once
+	dialed chan struct{}
+}
+
+// await lets the first caller through, and the others once it is connected or has called done.
+func (f *firstConnection) await(ctx context.Context) (_ context.Context, done func()) {
+	// patience keeps one dial that hangs from holding up the rest.
+	const patience = time.Second
+	isFirst := false
+	f.once.Do(func() {
+		isFirst = true
+		f.dialed = make(chan struct{})
+	})
+	if !isFirst {
+		select {
+		case <-f.dialed:
+		case <-ctx.Done():
+		}
+		return ctx, func() {}
+	}
+	done = sync.OnceFunc(func() { close(f.dialed) })
+	time.AfterFunc(patience, done)
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { done() }}), done
 }

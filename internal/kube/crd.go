@@ -28,8 +28,8 @@ func StoredVersion(crd *apiextensionsv1.CustomResourceDefinition) Resource {
 type Outline struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		apiextensionsv1.CustomResourceDefinitionSpec `json:",inline"`
-		Versions                                     []struct {
+		apiextensionsv1.CustomResourceDefinitionSpec
+		Versions []struct {
 			Name    string `json:"name"`
 			Served  bool   `json:"served"`
 			Storage bool   `json:"storage"`

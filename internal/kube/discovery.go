@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -48,41 +49,46 @@ func (c Catalog) Has(resource Resource) bool {
 const acceptAggregated = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList," +
 	"application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList"
 
-// Groups returns what one apiserver lists under /apis now.
+// Groups returns what one apiserver lists under /apis. The answer is newer than the view, and than all that it has read.
 func (v *View) Groups(ctx context.Context, client *Client) (Catalog, error) {
-	return v.discover(ctx, client, "/apis")
+	return v.discover(ctx, client, "/apis", v.newest())
 }
 
 // Catalog returns everything that the cluster serves now.
 func (v *View) Catalog(ctx context.Context) (Catalog, error) {
 	v.Poll()
-	return v.catalog(ctx)
+	return v.catalog(ctx, time.Now())
 }
 
-func (v *View) catalog(ctx context.Context) (Catalog, error) {
-	core, err := v.discover(ctx, v.session.client, "/api")
+// RecentCatalog is Catalog as of any time since the view began, so that checks that start together share it.
+func (v *View) RecentCatalog(ctx context.Context) (Catalog, error) {
+	v.Poll()
+	return v.catalog(ctx, v.began)
+}
+
+func (v *View) catalog(ctx context.Context, since time.Time) (Catalog, error) {
+	awaitGroups := Ahead(func() (Catalog, error) { return v.discover(ctx, v.session.client, "/apis", since) })
+	core, err := v.discover(ctx, v.session.client, "/api", since)
 	if err != nil {
 		return Catalog{}, err
 	}
-	groups, err := v.discover(ctx, v.session.client, "/apis")
+	groups, err := awaitGroups()
 	return Catalog{Resources: slices.Concat(core.Resources, groups.Resources), Stale: groups.Stale}, err
 }
 
-func (v *View) discover(ctx context.Context, client *Client, path string) (Catalog, error) {
+func (v *View) discover(ctx context.Context, client *Client, path string, since time.Time) (Catalog, error) {
 	type key struct {
 		client *Client
 		path   string
 	}
 	v.Doing("discovery")
-	return Local(v, key{client, path}, func(ctx context.Context) *Batcher[struct{}, Catalog] {
-		return NewBatcher(ctx, func(ctx context.Context, _ []struct{}) (Catalog, error) {
-			list, err := Call[apidiscoveryv2.APIGroupDiscoveryList](ctx, client, Request{Path: path, Accept: acceptAggregated})
-			if err != nil {
-				return Catalog{}, err
-			}
-			return catalogOf(list), nil
-		})
-	}).Do(ctx, struct{}{})
+	return shared(ctx, v, key{client, path}, since, func(ctx context.Context) (Catalog, error) {
+		list, err := Call[apidiscoveryv2.APIGroupDiscoveryList](ctx, client, Request{Path: path, Accept: acceptAggregated})
+		if err != nil {
+			return Catalog{}, err
+		}
+		return catalogOf(list), nil
+	})
 }
 
 func catalogOf(list *apidiscoveryv2.APIGroupDiscoveryList) Catalog {
@@ -114,9 +120,15 @@ func catalogOf(list *apidiscoveryv2.APIGroupDiscoveryList) Catalog {
 	return catalog
 }
 
-// GroupVersion returns what one apiserver lists for a group version now, as older clients ask for it.
+// GroupVersion returns what one apiserver lists for a group version, as older clients ask for it. It is as new as that of Groups.
 func (v *View) GroupVersion(ctx context.Context, client *Client, version schema.GroupVersion) (*metav1.APIResourceList, error) {
-	return sharedGet[metav1.APIResourceList](ctx, v, client, Request{Path: GroupVersionPath(version)})
+	type key struct {
+		client  *Client
+		version schema.GroupVersion
+	}
+	return shared(ctx, v, key{client, version}, v.newest(), func(ctx context.Context) (*metav1.APIResourceList, error) {
+		return Call[metav1.APIResourceList](ctx, client, Request{Path: GroupVersionPath(version)})
+	})
 }
 
 // ForKind finds the resource of a manifest's apiVersion and kind.
@@ -149,7 +161,7 @@ func (v *View) find(ctx context.Context, description, group string, wanted func(
 			return known.Resources[i], nil
 		}
 	}
-	catalog, err := v.catalog(ctx)
+	catalog, err := v.catalog(ctx, time.Now())
 	if err != nil {
 		v.Poll()
 		return Served{}, err

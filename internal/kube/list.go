@@ -2,10 +2,10 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
 
+	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 )
@@ -16,10 +16,7 @@ func listObjects(ctx context.Context, client *Client, query Query) (objects map[
 	request := query.request("PartialObjectMetadataList")
 	request.Query.Set("limit", "500")
 	for {
-		page, err := Call[struct {
-			Metadata metav1.ListMeta   `json:"metadata"`
-			Items    []json.RawMessage `json:"items"`
-		}](ctx, client, request)
+		page, err := listPage(ctx, client, request)
 		if err != nil {
 			return nil, "", err
 		}
@@ -35,6 +32,22 @@ func listObjects(ctx context.Context, client *Client, query Query) (objects map[
 		}
 		request.Query.Set("continue", page.Metadata.Continue)
 	}
+}
+
+type page struct {
+	Metadata metav1.ListMeta  `json:"metadata"`
+	Items    []jsontext.Value `json:"items"`
+}
+
+func listPage(ctx context.Context, client *Client, request Request) (listed page, err error) {
+	response, err := client.Do(ctx, request)
+	if err != nil {
+		return page{}, err
+	}
+	if err := skim(response.Body, &listed); err != nil {
+		return page{}, unexpectedAnswer(request, err)
+	}
+	return listed, nil
 }
 
 // Lists reports whether a fresh list has an object of that name.

@@ -31,7 +31,7 @@ func newObject(raw []byte) (*Object, error) {
 			Labels          labels.Set `json:"labels"`
 		} `json:"metadata"`
 	}
-	if err := utiljson.Unmarshal(raw, &head); err != nil {
+	if err := skim(raw, &head); err != nil {
 		return nil, fmt.Errorf("the apiserver sent a malformed object: %w", err)
 	}
 	meta := head.Metadata
@@ -46,7 +46,13 @@ type Fields = map[string]any
 // Decode decodes the object, and does not keep the result.
 func Decode[T any](o *Object) (*T, error) {
 	value := new(T)
-	if err := utiljson.Unmarshal(o.raw, value); err != nil {
+	var err error
+	if outline, ok := any(value).(*Outline); ok {
+		err = skim(o.raw, outline)
+	} else {
+		err = utiljson.Unmarshal(o.raw, value)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("decoding %s: %w", o.Name, err)
 	}
 	return value, nil

@@ -43,21 +43,25 @@ func (v *View) PortForward(ctx context.Context, namespace, pod string, port int3
 	}
 	context.AfterFunc(ctx, func() { tunnel.Close() })
 	// The kubelet connects only once both streams of a request are open.
-	var data io.ReadWriter
-	for _, streamType := range []string{corev1.StreamTypeError, corev1.StreamTypeData} {
+	open := func(streamType string) (io.ReadWriter, error) {
 		header := http.Header{}
 		header.Set(corev1.StreamType, streamType)
 		header.Set(corev1.PortHeader, strconv.Itoa(int(port)))
 		header.Set(corev1.PortForwardRequestIDHeader, "0")
-		stream, err := tunnel.CreateStream(header)
-		if err != nil {
+		return tunnel.CreateStream(header)
+	}
+	// A failure of this one also ends the data stream.
+	go func() {
+		if failures, err := open(corev1.StreamTypeError); err == nil {
+			_, _ = io.Copy(io.Discard, failures)
+		} else {
 			tunnel.Close()
-			return nil, fmt.Errorf("opening the %s stream: %w", streamType, err)
 		}
-		data = stream
-		if streamType == corev1.StreamTypeError {
-			go io.Copy(io.Discard, stream) //nolint:errcheck // a failure also ends the data stream
-		}
+	}()
+	data, err := open(corev1.StreamTypeData)
+	if err != nil {
+		tunnel.Close()
+		return nil, fmt.Errorf("opening the data stream: %w", err)
 	}
 	near, far := net.Pipe()
 	go func() {

@@ -43,6 +43,9 @@ func (r Replicas) String() string {
 
 type replicaFinder struct {
 	named []*Replica
+	// ahead is the first round of the first search, begun before it is known how many there are to find.
+	ahead atomic.Pointer[func() round]
+	begin sync.Once
 
 	mu       sync.Mutex
 	found    Replicas
@@ -90,6 +93,7 @@ func (v *View) Replicas(ctx context.Context) (Replicas, error) {
 	if len(finder.named) > 0 {
 		return Replicas{Reached: finder.named}, nil
 	}
+	v.PreloadReplicas()
 	expected, err := v.listedReplicas(ctx)
 	uncounted := ""
 	if LacksRight(err) {
@@ -114,6 +118,20 @@ func (v *View) Replicas(ctx context.Context) (Replicas, error) {
 		finder.found.Gap = fmt.Sprintf("reached %d of %d apiservers; name each with --replica", len(reached), expected)
 	}
 	return finder.found, nil
+}
+
+// PreloadReplicas starts the search for replicas, so that it shares its round trips with whatever is read first.
+func (v *View) PreloadReplicas() {
+	finder := &v.session.replicas
+	if len(finder.named) > 0 {
+		return
+	}
+	finder.begin.Do(func() {
+		v.Preload(apiserverEndpoints())
+		ahead := sync.OnceValue(func() round { return v.session.dialRound(v.session.ctx) })
+		finder.ahead.Store(&ahead)
+		go ahead()
+	})
 }
 
 // keepingRoutes prefers the routes that other checks may be using to new ones to the same apiservers, and closes the spares.
@@ -142,9 +160,7 @@ func (f *replicaFinder) stillGood(expected int) bool {
 // listedReplicas counts the endpoints of the kubernetes Service. Identity
 // leases would miscount: they are shared by hostname and outlive a replica.
 func (v *View) listedReplicas(ctx context.Context) (int, error) {
-	query := EndpointSlices.In(metav1.NamespaceDefault)
-	query.FieldSelector = "metadata.name=kubernetes"
-	slice, err := Get[discoveryv1.EndpointSlice](ctx, v, query, "kubernetes")
+	slice, err := Get[discoveryv1.EndpointSlice](ctx, v, apiserverEndpoints(), "kubernetes")
 	if apierrors.IsNotFound(err) {
 		return 1, nil
 	} else if err != nil {
@@ -153,29 +169,62 @@ func (v *View) listedReplicas(ctx context.Context) (int, error) {
 	return max(len(slice.Endpoints), 1), nil
 }
 
+func apiserverEndpoints() Query {
+	query := EndpointSlices.In(metav1.NamespaceDefault)
+	query.FieldSelector = "metadata.name=kubernetes"
+	return query
+}
+
+// round is a few new connections, made at once.
+type round struct {
+	met   []*Replica
+	err   error
+	ended time.Time
+}
+
+func (s *Session) dialRound(ctx context.Context) round {
+	met := make([]*Replica, dialsAtOnce)
+	errs := make([]error, dialsAtOnce)
+	var dials sync.WaitGroup
+	for i := range met {
+		dials.Go(func() { met[i], errs[i] = s.pin(ctx) })
+	}
+	dials.Wait()
+	return round{slices.DeleteFunc(met, func(r *Replica) bool { return r == nil }), cmp.Or(errs...), time.Now()}
+}
+
+// nextRound takes the one that was begun ahead, if that shows how things are now.
+func (s *Session) nextRound(ctx context.Context) round {
+	const freshFor = time.Second
+	if ahead := s.replicas.ahead.Swap(nil); ahead != nil {
+		made := (*ahead)()
+		if time.Since(made.ended) < freshFor {
+			return made
+		}
+		for _, replica := range made.met {
+			replica.Close()
+		}
+	}
+	return s.dialRound(ctx)
+}
+
 func (s *Session) search(ctx context.Context, expected int) ([]*Replica, error) {
 	rounds := roundsPerReplica * max(expected, 1)
 	seen := map[string]*Replica{}
 	for range rounds {
-		met := make([]*Replica, dialsAtOnce)
-		errs := make([]error, dialsAtOnce)
-		var dials sync.WaitGroup
-		for i := range met {
-			dials.Go(func() { met[i], errs[i] = s.pin(ctx) })
-		}
-		dials.Wait()
-		for _, replica := range slices.DeleteFunc(met, func(r *Replica) bool { return r == nil }) {
+		made := s.nextRound(ctx)
+		for _, replica := range made.met {
 			if spare, ok := seen[replica.Name]; ok {
 				spare.Close()
 			}
 			seen[replica.Name] = replica
 		}
 		// A connection that fails for us may fail for the user's next request.
-		if err := cmp.Or(errs...); err != nil {
+		if made.err != nil {
 			for _, replica := range seen {
 				replica.Close()
 			}
-			return nil, err
+			return nil, made.err
 		}
 		if expected > 0 && len(seen) >= expected {
 			break
@@ -223,25 +272,4 @@ func (s *Session) pin(ctx context.Context) (*Replica, error) {
 		replica.Name = addresses[0].ServerAddress
 	}
 	return replica, nil
-}
-
-// ErrOtherVersion says that a replica's watch cache does not hold the object as it was read.
-var ErrOtherVersion = errors.New("another version of it is in force")
-
-// Knows returns nil if the replica's watch cache, which feeds its admission
-// chain and its CRD handlers, holds this generation of a cluster-scoped object.
-func (r *Replica) Knows(ctx context.Context, resource Resource, object metav1.Object) error {
-	version := object.GetResourceVersion()
-	cached, err := Call[metav1.PartialObjectMetadata](ctx, r.Client, Request{
-		Path:   resource.Path("", object.GetName()),
-		Query:  url.Values{"resourceVersion": {version}},
-		Accept: AcceptMetadata,
-	})
-	switch {
-	case apierrors.IsTimeout(err), apierrors.IsNotFound(err):
-		return fmt.Errorf("%w: the apiserver has not caught up with resourceVersion %s", ErrOtherVersion, version)
-	case err == nil && (cached.UID != object.GetUID() || cached.Generation != object.GetGeneration()):
-		return fmt.Errorf("%w: it changed while it was being checked", ErrOtherVersion)
-	}
-	return err
 }

@@ -66,6 +66,8 @@ type store struct {
 	readers map[*View][]interest
 	// heardAt is the latest time at which the apiserver vouched for objects, by a list or an event.
 	heardAt time.Time
+	// changedAt is when objects last changed.
+	changedAt time.Time
 	// interrupt ends the watch under way, for a new list. Each of awaitingList is closed after the next list.
 	interrupt    context.CancelFunc
 	awaitingList []chan struct{}
@@ -86,28 +88,27 @@ func (s *store) hear(at time.Time) {
 
 // read returns what the interest covers and subscribes the view in the same
 // step, so that no change falls between the two.
-func (s *store) read(view *View, wanted interest) ([]*Object, error) {
+func (s *store) read(view *View, wanted interest) (found []*Object, changedAt time.Time, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if view.wake != nil {
 		s.readers[view] = append(s.readers[view], wanted)
 	}
 	if s.err != nil {
-		return nil, s.err
+		return nil, s.changedAt, s.err
 	}
 	if wanted.selector == nil {
 		if object, ok := s.objects[wanted.key]; ok {
-			return []*Object{object}, nil
+			found = append(found, object)
 		}
-		return nil, nil
+		return found, s.changedAt, nil
 	}
-	var found []*Object
 	for _, object := range s.objects {
 		if wanted.covers(object) {
 			found = append(found, object)
 		}
 	}
-	return found, nil
+	return found, s.changedAt, nil
 }
 
 func (s *store) forget(view *View) {
@@ -121,6 +122,7 @@ func (s *store) replace(objects map[string]*Object, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	unchanged := sameError(s.err, err) && sameVersions(s.objects, objects)
+	s.changedAt = time.Now()
 	s.objects = objects
 	s.err = err
 	select {
@@ -153,7 +155,8 @@ func sameVersions(a, b map[string]*Object) bool {
 func (s *store) update(object *Object, gone bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.hear(time.Now())
+	s.changedAt = time.Now()
+	s.hear(s.changedAt)
 	previous := s.objects[object.key()]
 	s.objects[object.key()] = object
 	if gone {

@@ -23,6 +23,9 @@ type View struct {
 	wake      func()
 	onPromise func()
 	requests  atomic.Int64
+	began     time.Time
+	// confirming says that the check has held, and is looked at again only before its gate opens.
+	confirming bool
 
 	mu       sync.Mutex
 	stores   []*store      // What it has read, each of which may wake it.
@@ -32,11 +35,15 @@ type View struct {
 	covered  string        // The check that vouches for having read nothing but this view.
 	activity string        // From Doing.
 	causes   []string      // From Blame.
+	knownAt  time.Time     // When it began, or when the latest thing that it has read arrived.
 }
 
 // View starts an observation. wake, which may be nil and must not block, is
 // called when something that the view read has changed.
-func (s *Session) View(wake func()) *View { return &View{session: s, wake: wake} }
+func (s *Session) View(wake func()) *View {
+	now := time.Now()
+	return &View{session: s, wake: wake, began: now, knownAt: now}
+}
 
 // Release stops the view's wake-ups.
 func (v *View) Release() {
@@ -184,7 +191,24 @@ func (v *View) read(ctx context.Context, query Query, wanted interest) ([]*Objec
 		v.reads = append(v.reads, read{query, wanted})
 	}
 	v.mu.Unlock()
-	return source.read(v, wanted)
+	found, changedAt, err := source.read(v, wanted)
+	v.learn(changedAt)
+	return found, err
+}
+
+func (v *View) learn(at time.Time) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if at.After(v.knownAt) {
+		v.knownAt = at
+	}
+}
+
+// newest is the time after which a request must have been sent, for its answer to be as good as one of the view's own.
+func (v *View) newest() time.Time {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.knownAt
 }
 
 // Object returns one cached object, or a NotFound error.
@@ -213,6 +237,7 @@ func (v *View) fetch(ctx context.Context, query Query, name string) (*Object, er
 		request.Accept = AcceptMetadata
 	}
 	response, err := v.Client().Do(ctx, request)
+	v.learn(time.Now())
 	if err != nil {
 		return nil, err
 	}

@@ -58,7 +58,7 @@ const perOperation = 6
 // For yields dry runs that the apiserver should send to the hook, the safest first.
 func (f *Finder) For(ctx context.Context, matcher Matcher, hook Hook) iter.Seq[*Request] {
 	return func(yield func(*Request) bool) {
-		catalog, err := f.View.Catalog(ctx)
+		catalog, err := f.View.RecentCatalog(ctx)
 		if err != nil {
 			f.note(err)
 			return

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apiserver/pkg/admission"
@@ -36,6 +37,8 @@ type Finder struct {
 	Obstacle error
 	// Outage is the first such thing that may pass.
 	Outage error
+
+	samples map[sampleKey]liveSample
 }
 
 func (f *Finder) note(err error) {
@@ -161,13 +164,17 @@ func SchemaOf(crd *apiextensionsv1.CustomResourceDefinition, version string) *sa
 
 // Live returns a few stored objects of the resource: from the likeliest namespaces, and then from any.
 func (f *Finder) Live(ctx context.Context, resource kube.Resource, namespaces, selector labels.Selector) []*unstructured.Unstructured {
-	var items []kube.Fields
 	places := []string{metav1.NamespaceAll}
 	if resource.Namespaced {
 		places = append(f.namespaces(ctx, namespaces), metav1.NamespaceAll)
 	}
+	var samples []liveSample
 	for _, namespace := range places {
-		more, err := kube.Sample(ctx, f.View.Client(), resource, namespace, selector)
+		samples = append(samples, f.startSample(ctx, resource, namespace, selector))
+	}
+	var items []kube.Fields
+	for _, sampled := range samples {
+		more, err := sampled()
 		items = append(items, more...)
 		if err != nil {
 			f.note(err)
@@ -175,7 +182,7 @@ func (f *Finder) Live(ctx context.Context, resource kube.Resource, namespaces, s
 	}
 	var objects []*unstructured.Unstructured
 	for _, fields := range items {
-		object := &unstructured.Unstructured{Object: fields}
+		object := &unstructured.Unstructured{Object: runtime.DeepCopyJSON(fields)}
 		object.SetGroupVersionKind(resource.GVK())
 		repeated := slices.ContainsFunc(objects, func(o *unstructured.Unstructured) bool { return o.GetUID() == object.GetUID() })
 		if object.GetDeletionTimestamp() == nil && !repeated {
@@ -183,6 +190,27 @@ func (f *Finder) Live(ctx context.Context, resource kube.Resource, namespaces, s
 		}
 	}
 	return objects
+}
+
+// liveSample waits for a list's items, which are shared.
+type liveSample func() ([]kube.Fields, error)
+
+type sampleKey struct {
+	resource            kube.Resource
+	namespace, selector string
+}
+
+// startSample sends each list once, however many kinds of probe are made from it.
+func (f *Finder) startSample(ctx context.Context, resource kube.Resource, namespace string, selector labels.Selector) liveSample {
+	key := sampleKey{resource, namespace, selector.String()}
+	if f.samples == nil {
+		f.samples = map[sampleKey]liveSample{}
+	}
+	if f.samples[key] == nil {
+		client := f.View.Client()
+		f.samples[key] = kube.Ahead(func() ([]kube.Fields, error) { return kube.Sample(ctx, client, resource, namespace, selector) })
+	}
+	return f.samples[key]
 }
 
 // namespaces returns one or two that the selector admits. A dry run cannot be made in one that does not exist.
