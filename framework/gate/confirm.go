@@ -20,20 +20,20 @@ func (r *run) mustHearSince(at, lastLook time.Time) time.Time {
 }
 
 // confirmAhead confirms the cache while the last shut check comes to hold, so that the gate need not wait for that afterwards.
-func (r *run) confirmAhead(last *entry) {
+func (r *run) confirmAhead(last *entry, changingKind string) {
 	// restFactor keeps this to a small part of the time, however long the lists take.
 	const restFactor = 20
 	began := time.Now()
 	if r.pollHolding || !r.watching || !r.confirmingSince.IsZero() || began.Before(r.nextAhead) || !r.isOnlyShut(last) {
 		return
 	}
-	since := r.mustHearSince(began.Add(staleAfter/2), last.looking)
-	if !r.session.Unheard(since) {
+	awaitLists := r.session.ConfirmAhead(r.mustHearSince(began.Add(staleAfter/2), last.looking), changingKind)
+	if awaitLists == nil {
 		return
 	}
 	r.confirmingSince = began
 	go func() {
-		r.session.ConfirmAhead(since)
+		awaitLists()
 		r.post(func() {
 			r.nextAhead = time.Now().Add(max(staleAfter/2, restFactor*time.Since(began)))
 			r.endConfirming(false)

@@ -149,7 +149,7 @@ func (r *run) look(e *entry) {
 	if !r.heldSince.IsZero() && !r.pollHolding {
 		view.SetConfirming()
 	}
-	view.OnPromise(func() { r.post(func() { r.confirmAhead(e) }) })
+	view.OnPromise(func() { r.post(func() { r.confirmAhead(e, "") }) })
 	e.view = view
 	e.running = true
 	e.outdated = false
@@ -171,11 +171,12 @@ func (r *run) wake(e *entry, view **kube.View) {
 		if e.view != *view || e.dropped {
 			return
 		}
-		r.look(e)
 		// One change is often the first of a few. Other checks would have to be confirmed after the last.
+		// It comes before the look, which forgets what the check has read.
 		if r.hasOneCheck() {
-			r.confirmAhead(e)
+			r.confirmAhead(e, e.check.Subject.Kind)
 		}
+		r.look(e)
 	})
 }
 

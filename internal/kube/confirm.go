@@ -38,13 +38,21 @@ func (s *Session) Confirm(since time.Time) (corrected bool) {
 	return anyCorrected.Load()
 }
 
-// ConfirmAhead is Confirm for while changes are expected, so it leaves a cache that differs to its watch.
-func (s *Session) ConfirmAhead(since time.Time) {
+// ConfirmAhead starts a Confirm for while changes are expected, which leaves a cache that differs to its watch.
+// It passes over the kind that is about to speak for itself, if any, and over Events, which only explain a shut check.
+// It returns what waits for the lists, or nil if none is needed.
+func (s *Session) ConfirmAhead(since time.Time, changingKind string) (await func()) {
+	caches := slices.DeleteFunc(s.unheard(since), func(cache *store) bool {
+		return cache.query.Resource == Events || cache.query.Resource.Singular() == changingKind
+	})
+	if len(caches) == 0 {
+		return nil
+	}
 	var confirming sync.WaitGroup
-	for _, cache := range s.unheard(since) {
+	for _, cache := range caches {
 		confirming.Go(func() { cache.matchesServer(s.ctx, s.client) })
 	}
-	confirming.Wait()
+	return confirming.Wait
 }
 
 // SetConfirming must come before the view is used.
