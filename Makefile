@@ -66,11 +66,13 @@ generate:
 install:
 	go build -ldflags '$(LDFLAGS)' -o '$(PREFIX)/bin/' ./cmd/...
 
+# phasegate is also the kubetest2 programs, and tar stores a file with three names once.
 dist:
 	rm -rf dist
 	for platform in $(PLATFORMS); do \
 	  name=phasegate-$(VERSION)-$${platform%/*}-$${platform#*/}; \
-	  GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -ldflags '$(LDFLAGS)' -o dist/$$name/ ./cmd/... && \
+	  GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -ldflags '$(LDFLAGS)' -o dist/$$name/ ./cmd/phasegate && \
+	  ln dist/$$name/phasegate dist/$$name/kubetest2-phasegate && ln dist/$$name/phasegate dist/$$name/kubetest2-tester-phasegate && \
 	  cp LICENSE dist/$$name/ && tar -C dist/$$name -czf dist/$$name.tar.gz $$(ls dist/$$name) && rm -r dist/$$name || exit; \
 	done
 	cd dist && shasum -a 256 *.tar.gz > SHA256SUMS

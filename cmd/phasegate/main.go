@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 
 	"github.com/spf13/cobra"
@@ -12,10 +13,21 @@ import (
 	"github.com/phasegate/phasegate/internal/base/console"
 	"github.com/phasegate/phasegate/internal/base/version"
 	"github.com/phasegate/phasegate/internal/cli"
+	"github.com/phasegate/phasegate/internal/cli/kubetest2/deployer"
+	"github.com/phasegate/phasegate/internal/cli/kubetest2/tester"
 	"github.com/phasegate/phasegate/internal/local/assets"
 )
 
-func main() { os.Exit(cli.Main(execute)) }
+// It is also the two kubetest2 programs, when started under their names, so that a release's archive holds one file.
+func main() {
+	switch filepath.Base(os.Args[0]) {
+	case deployer.Name:
+		os.Exit(cli.Main(deployer.Execute))
+	case tester.Name:
+		os.Exit(cli.Main(tester.Execute))
+	}
+	os.Exit(cli.Main(execute))
+}
 
 func execute(ctx context.Context, args []string) int {
 	if len(args) == 1 && args[0] == raceProgram.Command {

@@ -4,7 +4,4 @@
 package headroom
 
 // ballast counts as live heap, so the collector lets the heap grow by as much again. Its pages are never touched, so they take no memory.
-var ballast = make([]byte, 16<<20)
-
-// Release is for a process whose heap will be large, where the extra growth would only add to its peak.
-func Release() { ballast = nil }
+var ballast = make([]byte, 16<<20) //nolint:unused // being there is its use

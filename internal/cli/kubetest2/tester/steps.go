@@ -1,4 +1,4 @@
-package main
+package tester
 
 import (
 	"context"
