@@ -1,41 +1,44 @@
 package checks_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"sync"
 	"testing"
 
-	"k8s.io/client-go/rest"
-
 	"github.com/phasegate/phasegate/framework/gate"
+	"github.com/phasegate/phasegate/internal/kube"
 	"github.com/phasegate/phasegate/internal/lab"
 	"github.com/phasegate/phasegate/internal/testing/labtest"
+	"github.com/phasegate/phasegate/internal/testing/testkit"
 )
 
-// pathLog keeps the path of each request that passes through it.
-type pathLog struct {
-	mu    sync.Mutex
-	paths []string
+// requestLog keeps the path and query of each request, other than a watch, that passes through it.
+type requestLog struct {
+	mu   sync.Mutex
+	sent []string
 }
 
-type loggedTransport struct {
-	*pathLog
-	next http.RoundTripper
+// before returns the cluster's first apiserver, as seen through the log.
+func (l *requestLog) before(b *lab.Bench) gate.Cluster {
+	logged := through(b, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if !isWatch(r) {
+			l.mu.Lock()
+			l.sent = append(l.sent, r.URL.RequestURI())
+			l.mu.Unlock()
+		}
+		return next.RoundTrip(r)
+	})
+	logged.Replicas = logged.Replicas[:1]
+	return logged
 }
 
-func (t loggedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	t.mu.Lock()
-	t.paths = append(t.paths, request.URL.Path)
-	t.mu.Unlock()
-	return t.next.RoundTrip(request)
-}
-
-func (l *pathLog) count(part string) int {
+func (l *requestLog) count(part string) int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return strings.Count(strings.Join(l.paths, "\n")+"\n", part)
+	return strings.Count(strings.Join(l.sent, "\n")+"\n", part)
 }
 
 func TestACRDThatHasAnsweredIsConfirmedByDiscoveryAlone(t *testing.T) {
@@ -47,12 +50,9 @@ func TestACRDThatHasAnsweredIsConfirmedByDiscoveryAlone(t *testing.T) {
 	}
 	served := b.Apply(crds...)
 	b.Open(served...)
-	var sent pathLog
-	logged := gate.Cluster{Config: rest.CopyConfig(b.Config), Replicas: b.Replicas[:1]}
-	logged.Config.Wrap(func(next http.RoundTripper) http.RoundTripper { return loggedTransport{&sent, next} })
-
+	var sent requestLog
 	last := lab.ConfigMap("last", "fine")
-	waiting := b.Watch(logged, append(served, b.Checks(last)...)...)
+	waiting := b.Watch(sent.before(b), append(served, b.Checks(last)...)...)
 	waiting.Says("does not exist")
 	b.Apply(last)
 	waiting.Opens()
@@ -65,5 +65,40 @@ func TestACRDThatHasAnsweredIsConfirmedByDiscoveryAlone(t *testing.T) {
 	}
 	if reads := sent.count("customresourcedefinitions/"); reads >= kinds {
 		t.Errorf("it read %d CRDs singly, where one read answers for all", reads)
+	}
+}
+
+func TestASearchForAProbeListsAKindOnce(t *testing.T) {
+	b := labtest.Parallel(t)
+	// With no object to send, the search tries both operations.
+	installed := b.Apply(lab.Webhook{Client: newURLWebhook(t, lab.Policy).client, Rule: lab.Rule("", "limitranges", "UPDATE", "DELETE")}.String())
+	var sent requestLog
+	_, err := gate.Gate{Checks: installed}.Once(b.Ctx, sent.before(b))
+	testkit.Must(t, err)
+	if lists := sent.count(b.Expand("/namespaces/$NS/limitranges?")); lists != 1 {
+		t.Errorf("it listed them %d times", lists)
+	}
+}
+
+func TestAQuietWatchIsConfirmedBeforeTheLastChange(t *testing.T) {
+	b := labtest.Parallel(t)
+	installed := b.Apply(lab.Deployment("web", 1, lab.StayPending))
+	pod := b.Pods("web", 1)[0]
+	var sent requestLog
+	waiting := b.Watch(sent.before(b), installed...)
+	waiting.Says("web")
+	changes := 0
+	testkit.Eventually(t, func() error {
+		changes++
+		b.Patch(kube.Pods.Path(b.Name, pod), fmt.Sprintf(`{"metadata": {"annotations": {"change": "%d"}}}`, changes))
+		if sent.count("/namespaces?") < 2 {
+			return errors.New("the namespaces are not listed again while the pod changes")
+		}
+		return nil
+	})
+	b.StartPods(pod)
+	waiting.Opens()
+	if lists := sent.count("/events?"); lists > 1 {
+		t.Errorf("it listed the events %d times, though no verdict that holds rests on them", lists)
 	}
 }
