@@ -1,7 +1,6 @@
 package kind
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -190,22 +189,9 @@ func (p *Provider) writeKubeconfig(ctx context.Context, events report.Sink, foun
 	return p.shareKubeconfig(events)
 }
 
-// shareKubeconfig gives a job's scripts the cluster where they look for it.
 func (p *Provider) shareKubeconfig(events report.Sink) error {
-	path := cmp.Or(p.state.Get().SharedKubeconfig, p.options.ExportKubeconfig)
-	if path == "" && p.options.Kubetest2Defaults {
-		path = userconfig.Unused()
-	}
-	if path == "" || path == p.Kubeconfig() {
-		return nil
-	}
-	if err := p.state.Update(func(s *state) { s.SharedKubeconfig = path }); err != nil {
-		return err
-	}
-	err := userconfig.Add(path, p.Kubeconfig())
-	if err == nil || p.options.ExportKubeconfig != "" {
-		return err
-	}
-	events.Warnf("the cluster is only in %s: %v", p.Kubeconfig(), err)
-	return nil
+	return userconfig.Sharing{
+		Runs: p.Kubeconfig(), Earlier: p.state.Get().SharedKubeconfig, Asked: p.options.ExportKubeconfig, ByDefault: p.options.Kubetest2Defaults,
+		Remember: func(path string) error { return p.state.Update(func(s *state) { s.SharedKubeconfig = path }) },
+	}.Share(events)
 }

@@ -1,7 +1,6 @@
 package kops
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -37,26 +36,11 @@ func (p *Provider) exportKubeconfig(ctx context.Context) error {
 	return nil
 }
 
-// shareKubeconfig gives a job's scripts the cluster where they look for it.
 func (p *Provider) shareKubeconfig(events report.Sink) error {
-	path := cmp.Or(p.state.Get().SharedKubeconfig, p.options.ExportKubeconfig)
-	if path == "" && p.options.Kubetest2Defaults {
-		if path = userconfig.Unused(); path == "" {
-			events.Notef("kubectl's own kubeconfig is in use, so this cluster is only in %s; to add it, give --kubeconfig", p.Kubeconfig())
-		}
-	}
-	if path == "" || path == p.Kubeconfig() {
-		return nil
-	}
-	if err := p.state.Update(func(s *state) { s.SharedKubeconfig = path }); err != nil {
-		return err
-	}
-	err := userconfig.Add(path, p.Kubeconfig())
-	if err == nil || p.options.ExportKubeconfig != "" {
-		return err
-	}
-	events.Warnf("the cluster is only in %s: %v", p.Kubeconfig(), err)
-	return p.state.Update(func(s *state) { s.SharedKubeconfig = "" })
+	return userconfig.Sharing{
+		Runs: p.Kubeconfig(), Earlier: p.state.Get().SharedKubeconfig, Asked: p.options.ExportKubeconfig, ByDefault: p.options.Kubetest2Defaults,
+		Remember: func(path string) error { return p.state.Update(func(s *state) { s.SharedKubeconfig = path }) },
+	}.Share(events)
 }
 
 // removeKubeconfig also removes the lock that a killed kops leaves, which would fail every later write.

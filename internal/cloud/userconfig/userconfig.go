@@ -15,8 +15,8 @@ import (
 	"github.com/phasegate/phasegate/internal/base/files"
 )
 
-// Unused returns the file that kubectl reads by default if it has no cluster there, as in a job's pod. Otherwise it is empty.
-func Unused() string {
+// unused returns the file that kubectl reads by default if it has no cluster there, as in a job's pod. Otherwise it is empty.
+func unused() string {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.MigrationRules = nil // which would write a file
 	if config, err := rules.Load(); err != nil || len(config.Clusters)+len(config.Contexts) > 0 {

@@ -124,5 +124,5 @@ func waitsForCollection(owner *object, owned []*object) []Wait {
 	if len(waits) == 0 {
 		return []Wait{{For: "delete", Namespace: owned[0].Namespace, Targets: []string{owned[0].groupResource().String()}}}
 	}
-	return Joined(waits)
+	return joined(waits)
 }

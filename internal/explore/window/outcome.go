@@ -166,9 +166,12 @@ func (s *Stage) failedEarlierToo(failed *Request) bool {
 
 // droppedIn returns the earlier run's first write of a kind that this one asked discovery about, and then never wrote.
 func (s *Stage) droppedIn(w *window) *Request {
+	if !w.held || w.waited {
+		return nil
+	}
 	writes := func(r *Request) bool { return r.IsWrite() && is(w.meets, r) }
 	asked := slices.ContainsFunc(s.requests, func(r *Request) bool { return w.isListedBy(r) && r.began.After(w.began) })
-	if !w.held || w.waited || !asked || slices.ContainsFunc(s.requests, writes) {
+	if !asked || slices.ContainsFunc(s.requests, writes) {
 		return nil
 	}
 	if i := slices.IndexFunc(s.options.Earlier, func(r *Request) bool { return writes(r) && !r.Failed() }); i >= 0 {

@@ -45,24 +45,24 @@ func (w Wait) checks() []gate.Check {
 	return found
 }
 
-// Joined makes one command of those that differ only in their targets.
-func Joined(waits []Wait) []Wait {
-	var joined []Wait
+// joined makes one command of those that differ only in their targets.
+func joined(waits []Wait) []Wait {
+	var merged []Wait
 	for _, next := range waits {
-		i := slices.IndexFunc(joined, func(w Wait) bool {
+		i := slices.IndexFunc(merged, func(w Wait) bool {
 			return w.For == next.For && w.Namespace == next.Namespace && w.Selector == next.Selector && w.Denied == nil && next.Denied == nil
 		})
 		if i < 0 {
-			joined = append(joined, next)
+			merged = append(merged, next)
 			continue
 		}
 		for _, target := range next.Targets {
-			if !slices.Contains(joined[i].Targets, target) {
-				joined[i].Targets = append(slices.Clone(joined[i].Targets), target)
+			if !slices.Contains(merged[i].Targets, target) {
+				merged[i].Targets = append(slices.Clone(merged[i].Targets), target)
 			}
 		}
 	}
-	return joined
+	return merged
 }
 
 // objectCheck holds when the object, as the apiserver serves it, is done.

@@ -35,7 +35,7 @@ func (s *Stage) webhookWindow(service types.NamespacedName) *window {
 			for _, one := range configurations() {
 				waits = append(waits, waitFor(one.target()))
 			}
-			return Joined(waits)
+			return joined(waits)
 		},
 	}
 	for _, earlier := range s.windows {
