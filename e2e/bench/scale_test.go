@@ -52,7 +52,7 @@ const digestion = 45 * time.Second
 func BenchmarkScale(b *testing.B) {
 	c := startCluster(b)
 	defer c.close()
-	var seconds, mebibytes []float64
+	var seconds, mebibytes, sent []float64
 	var rows []string
 	installed := 0
 	for _, tenants := range []int{5, 50} {
@@ -79,12 +79,14 @@ func BenchmarkScale(b *testing.B) {
 		}
 		requests := c.requestsSince(last)
 		seconds, mebibytes = append(seconds, took.median().Seconds()), append(mebibytes, slices.Max(peaks))
+		sent = append(sent, float64(len(requests)))
 		rows = append(rows, fmt.Sprintf("| %d CRDs, %d webhooks, %d nodes, %d pods | %s | %.0f MiB | %d | %d |",
 			20*tenants, tenants, nodesPerTenant*tenants, 100*tenants, took.cells(), slices.Max(peaks), len(requests), scrapes(requests)))
 	}
 	heading("wait -A on a large cluster")
 	fmt.Printf("| | Median | Middle half | Trials | Peak memory | Requests | Scrapes |\n|%s\n%s\n\n", strings.Repeat(" --- |", 7), strings.Join(rows, "\n"))
 	target(b, "time for ten times the work", seconds[1]/seconds[0], 12)
+	target(b, "requests for ten times the work", sent[1]/sent[0], 10)
 	target(b, "memory for ten times the work", mebibytes[1]/mebibytes[0], 12)
 	target(b, "peak MiB", mebibytes[1], 300)
 }
