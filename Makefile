@@ -73,7 +73,7 @@ dist:
 	  name=phasegate-$(VERSION)-$${platform%/*}-$${platform#*/}; \
 	  GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -ldflags '$(LDFLAGS)' -o dist/$$name/ ./cmd/phasegate && \
 	  ln dist/$$name/phasegate dist/$$name/kubetest2-phasegate && ln dist/$$name/phasegate dist/$$name/kubetest2-tester-phasegate && \
-	  cp LICENSE dist/$$name/ && tar -C dist/$$name -czf dist/$$name.tar.gz $$(ls dist/$$name) && rm -r dist/$$name || exit; \
+	  cp LICENSE dist/$$name/ && tar -C dist/$$name -czf dist/$$name.tar.gz phasegate kubetest2-phasegate kubetest2-tester-phasegate LICENSE && rm -r dist/$$name || exit; \
 	done
 	cd dist && shasum -a 256 *.tar.gz > SHA256SUMS
 
