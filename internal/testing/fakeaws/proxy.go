@@ -95,6 +95,10 @@ func (a *AWS) forward(w http.ResponseWriter, r *http.Request, body []byte) error
 		return err
 	}
 	defer response.Body.Close()
+	// The SDK would retry it, and so hide that moto lacks one of AWS's answers.
+	if response.StatusCode == http.StatusInternalServerError {
+		return fmt.Errorf("moto crashed on %.200s", body)
+	}
 	maps.Copy(w.Header(), response.Header)
 	w.Header().Del("Connection")
 	w.WriteHeader(response.StatusCode)
@@ -122,16 +126,22 @@ func (a *AWS) checkAsAWS(ctx context.Context, action string, form url.Values) er
 		return nil
 	case "ec2:TerminateInstances":
 		return a.checkNotAutoMode(form.Get("InstanceId.1"))
+	case "iam:RemoveRoleFromInstanceProfile":
+		return a.checkInProfile(ctx, form.Get("RoleName"), form.Get("InstanceProfileName"))
 	case "ec2:ReleaseAddress":
 		return a.checkAddressIsFree(form.Get("AllocationId"))
 	case "elasticloadbalancing:DeleteLoadBalancer":
 		return a.checkUnprotected(ctx, form.Get("LoadBalancerArn"))
 	case "autoscaling:CreateAutoScalingGroup":
-		out, err := a.AutoScaling.DescribeAutoScalingGroups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{
-			AutoScalingGroupNames: []string{form.Get("AutoScalingGroupName")},
-		})
-		if err == nil && len(out.AutoScalingGroups) > 0 {
+		exists, err := a.hasScalingGroup(ctx, form.Get("AutoScalingGroupName"))
+		if exists {
 			return refusal(http.StatusBadRequest, "AlreadyExists", "AutoScalingGroup by this name already exists")
+		}
+		return err
+	case "autoscaling:DeleteAutoScalingGroup":
+		exists, err := a.hasScalingGroup(ctx, form.Get("AutoScalingGroupName"))
+		if err == nil && !exists {
+			return refusal(http.StatusBadRequest, "ValidationError", "AutoScalingGroup name not found")
 		}
 		return err
 	case "ec2:DeleteSubnet":
@@ -151,6 +161,11 @@ func (a *AWS) checkAsAWS(ctx context.Context, action string, form url.Values) er
 		return nil
 	}
 	return a.checkUnused(ctx, id)
+}
+
+func (a *AWS) hasScalingGroup(ctx context.Context, name string) (bool, error) {
+	out, err := a.AutoScaling.DescribeAutoScalingGroups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{name}})
+	return err == nil && len(out.AutoScalingGroups) > 0, err
 }
 
 func publicAddressesOf(vpc string) string { return "the public addresses of " + vpc }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"path"
 	"slices"
@@ -34,6 +35,16 @@ func (a *AWS) inlineAllows(ctx context.Context, role string, named ...string) bo
 		document, _ := url.QueryUnescape(*policy.PolicyDocument) // one that is not escaped properly names nothing
 		return !slices.ContainsFunc(named, func(word string) bool { return !strings.Contains(document, word) })
 	})
+}
+
+// checkInProfile leaves a profile that does not exist to moto.
+func (a *AWS) checkInProfile(ctx context.Context, role, profile string) error {
+	found, err := a.IAM.GetInstanceProfile(ctx, &iam.GetInstanceProfileInput{InstanceProfileName: &profile})
+	isAbsent := err == nil && !slices.ContainsFunc(found.InstanceProfile.Roles, func(r types.Role) bool { return *r.RoleName == role })
+	if isAbsent {
+		return refusal(http.StatusNotFound, "NoSuchEntity", "instance profile %s has no role %s", profile, role)
+	}
+	return nil
 }
 
 // simulatePolicy judges the first action, by the inline policies alone.
