@@ -147,7 +147,7 @@ func (r *run) look(e *entry) {
 	var view *kube.View
 	view = r.session.View(func() { r.wake(e, &view) })
 	if !r.heldSince.IsZero() && !r.pollHolding {
-		view.SetConfirming()
+		view.SetConfirming(r.heldSince)
 	}
 	view.OnPromise(func() { r.post(func() { r.confirmAhead(e, "") }) })
 	e.view = view

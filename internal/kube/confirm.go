@@ -55,8 +55,11 @@ func (s *Session) ConfirmAhead(since time.Time, changingKind string) (await func
 	return confirming.Wait
 }
 
-// SetConfirming must come before the view is used.
-func (v *View) SetConfirming() { v.confirming = true }
+// SetConfirming must come before the view is used. Any answer will do that was asked for since all checks came to hold.
+func (v *View) SetConfirming(heldSince time.Time) {
+	v.confirming = true
+	v.knownAt = heldSince
+}
 
 // Confirming reports whether the check held at its last look, and the gate only wants to know that the answer still stands.
 func (v *View) Confirming() bool { return v.confirming }

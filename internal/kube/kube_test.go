@@ -28,7 +28,7 @@ func TestAStoreWakesOnlyTheViewsThatReadWhatChanged(t *testing.T) {
 		cache := newStore(Pods.All())
 		cache.replace(map[string]*Object{web.key(): web}, nil)
 		woken := false
-		found, err := cache.read(&View{wake: func() { woken = true }}, c.read)
+		found, _, err := cache.read(&View{wake: func() { woken = true }}, c.read)
 		c.change(cache)
 		if len(found) != 1 || err != nil || woken != c.wakes {
 			t.Errorf("%s: read %v and %v; woken is %t", name, found, err, woken)
