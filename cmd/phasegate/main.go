@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -18,13 +19,13 @@ import (
 	"github.com/phasegate/phasegate/internal/local/assets"
 )
 
-// It is also the two kubetest2 programs, when started under their names, so that a release's archive holds one file.
+// It is also the two kubetest2 programs, when started under such a name, so that a release's archive holds one file.
 func main() {
-	switch filepath.Base(os.Args[0]) {
-	case deployer.Name:
-		os.Exit(cli.Main(deployer.Execute))
-	case tester.Name:
+	switch name := filepath.Base(os.Args[0]); {
+	case strings.HasPrefix(name, "kubetest2-tester-"):
 		os.Exit(cli.Main(tester.Execute))
+	case strings.HasPrefix(name, "kubetest2-"):
+		os.Exit(cli.Main(deployer.Execute))
 	}
 	os.Exit(cli.Main(execute))
 }

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -120,24 +119,12 @@ type crdProver struct {
 	whole func() (*definition, error)
 }
 
-// crdMemory is what a gate's looks at one CRD on one replica keep between them.
-type crdMemory struct {
-	looked atomic.Bool
-	// answered has each version that has answered requests, as a servedVersion.
-	answered sync.Map
-}
-
-type servedVersion struct{ name, resourceVersion string }
-
 // prove asks in every way that a client does, because each answer is kept by a different controller.
 func (p crdProver) prove(ctx context.Context, replica *kube.Replica, resources []kube.Resource) (proof, error) {
 	view := p.view
 	crd := p.crd
-	type key struct{ crd, replica string }
-	memory := kube.Local(view, key{crd.Name, replica.Name}, func(context.Context) *crdMemory { return &crdMemory{} })
-	if !memory.looked.Swap(true) || view.Confirming() {
-		p.askAhead(ctx, replica, resources)
-	}
+	memory := p.memoryOf(replica)
+	ahead := p.askAhead(ctx, replica, resources, memory)
 	catalog, err := view.Groups(ctx, replica.Client)
 	if err != nil {
 		return proof{}, err
@@ -148,7 +135,8 @@ func (p crdProver) prove(ctx context.Context, replica *kube.Replica, resources [
 			return proof{}, err
 		}
 		served := servedVersion{resource.Version, crd.ResourceVersion}
-		if _, answered := memory.answered.Load(served); answered && p.answerStands() {
+		view.Doing("a list of " + resource.Plural)
+		if _, answered := memory.answered.Load(served); answered && ahead.answersStand() {
 			continue
 		}
 		gap, err := p.answersRequests(ctx, replica, resource)
@@ -161,27 +149,13 @@ func (p crdProver) prove(ctx context.Context, replica *kube.Replica, resources [
 		}
 	}
 	view.Doing("a read of the CRD at resourceVersion " + crd.ResourceVersion)
-	err = view.KnowsCached(ctx, replica, kube.CRDs, crd)
+	err = ahead.knowsCRD()
 	if errors.Is(err, kube.ErrOtherVersion) {
 		return proof{}, notReady{err}
 	} else if kube.LacksRight(err) {
 		shown.gap, err = gapOf("an older definition was not ruled out", err)
 	}
 	return shown, err
-}
-
-// askAhead sends the shared requests together, for a look that is likely to need them all. A retry needs only the first that fails.
-func (p crdProver) askAhead(ctx context.Context, replica *kube.Replica, resources []kube.Resource) {
-	for _, resource := range resources {
-		go p.view.GroupVersion(ctx, replica.Client, resource.GVK().GroupVersion()) //nolint:errcheck // inDiscovery takes its answer
-	}
-}
-
-// answerStands reports whether a definition that has answered requests, and is still in discovery, need not be asked again.
-// The apiserver serves it from the cache that discovery is made from, and only a conversion webhook can fail in between.
-func (p crdProver) answerStands() bool {
-	conversion := p.crd.Spec.Conversion
-	return p.view.Confirming() && (conversion == nil || conversion.Webhook == nil)
 }
 
 func inDiscovery(ctx context.Context, view *kube.View, replica *kube.Replica, catalog kube.Catalog, resource kube.Resource) error {
@@ -200,10 +174,13 @@ func inDiscovery(ctx context.Context, view *kube.View, replica *kube.Replica, ca
 
 var unknownField = regexp.MustCompile(`unknown field "[^"]+"`)
 
+// shortList has a limit, with which a new CRD's first list is not turned away with a 429.
+func shortList(resource kube.Resource) kube.Request {
+	return kube.Request{Path: resource.Path(""), Query: url.Values{"limit": {"1"}}}
+}
+
 func (p crdProver) answersRequests(ctx context.Context, replica *kube.Replica, resource kube.Resource) (gap string, err error) {
-	p.view.Doing("a list of " + resource.Plural)
-	// With a limit, a new CRD's first list is not turned away with a 429.
-	list := kube.Request{Path: resource.Path(""), Query: url.Values{"limit": {"1"}}}
+	list := shortList(resource)
 	_, err = replica.Do(ctx, list)
 	if kube.LacksRight(err) && resource.Namespaced {
 		list.Path = resource.Path(p.Namespace)

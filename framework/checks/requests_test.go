@@ -6,7 +6,10 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/phasegate/phasegate/framework/gate"
 	"github.com/phasegate/phasegate/internal/kube"
@@ -41,7 +44,7 @@ func (l *requestLog) count(part string) int {
 	return strings.Count(strings.Join(l.sent, "\n")+"\n", part)
 }
 
-func TestACRDThatHasAnsweredIsConfirmedByDiscoveryAlone(t *testing.T) {
+func TestACRDThatHasAnsweredIsConfirmedTogetherWithTheRest(t *testing.T) {
 	b := labtest.Bench(t)
 	const kinds = 12
 	var crds []string
@@ -57,14 +60,63 @@ func TestACRDThatHasAnsweredIsConfirmedByDiscoveryAlone(t *testing.T) {
 	b.Apply(last)
 	waiting.Opens()
 
-	if lists := sent.count(b.Expand("$NS.example.test/v1/gadget")); lists != kinds {
+	if lists := sent.count(b.Expand("$NS.example.test/v1/gadget")); lists != kinds+1 {
 		t.Errorf("it sent %d lists for %d kinds", lists, kinds)
 	}
 	if discoveries := sent.count("/apis\n"); discoveries < 2 {
 		t.Errorf("it read discovery %d times, so not again before it opened", discoveries)
 	}
-	if reads := sent.count("customresourcedefinitions/"); reads >= kinds {
+	if reads := sent.count("customresourcedefinitions/"); reads > 0 {
 		t.Errorf("it read %d CRDs singly, where one read answers for all", reads)
+	}
+}
+
+func TestACRDThatHasAnsweredIsNotConfirmedOnceItsStorageFails(t *testing.T) {
+	b := labtest.Parallel(t)
+	served := b.Apply(lab.CRD{}.String())
+	b.Open(served...)
+	lists := make(chan struct{})
+	var answered atomic.Bool
+	cluster := through(b, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if !strings.HasSuffix(r.URL.Path, "/gadgets") {
+			return next.RoundTrip(r)
+		} else if answered.Swap(true) {
+			return refusal(http.StatusInternalServerError), nil
+		}
+		defer close(lists)
+		return next.RoundTrip(r)
+	})
+	cluster.Replicas = cluster.Replicas[:1]
+	last := lab.ConfigMap("last", "fine")
+	waiting := b.Watch(cluster, append(served, b.Checks(last)...)...)
+	waiting.Says("does not exist")
+	<-lists
+	b.Apply(last)
+	waiting.Says("a list of v1 fails")
+}
+
+func TestACRDIsNotProvenFromACacheThatIsBehind(t *testing.T) {
+	for name, change := range map[string]func(b *lab.Bench, path string){
+		"edited":  func(b *lab.Bench, path string) { b.Patch(path, `{"spec": {"names": {"shortNames": ["gdt"]}}}`) },
+		"deleted": func(b *lab.Bench, path string) { b.Delete(path) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := labtest.Parallel(t)
+			served := b.Apply(lab.CRD{}.String())
+			b.Open(served...)
+			path := kube.CRDs.Path("", b.Expand(lab.CRDName))
+			b.Patch(path, `{"metadata": {"finalizers": ["example.test/stay"]}}`)
+			defer b.Patch(path, `{"metadata": {"finalizers": null}}`)
+			before, err := kube.Call[metav1.PartialObjectMetadata](b.Ctx, b.Client(b.Cluster), kube.Request{Path: path})
+			testkit.Must(t, err)
+			change(b, path)
+			b.Watch(through(b, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+				if r.URL.Path == kube.CRDs.Path("") && !r.URL.Query().Has("resourceVersion") {
+					r.URL.RawQuery += "&resourceVersionMatch=Exact&resourceVersion=" + before.ResourceVersion
+				}
+				return silentWatches(r, next)
+			}), served...).Says("it changed while it was being checked")
+		})
 	}
 }
 

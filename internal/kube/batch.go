@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/phasegate/phasegate/internal/base/panics"
 )
 
 // Batcher serves many callers with one run. A caller only ever shares a run
@@ -95,7 +97,7 @@ func (b *Batcher[In, Out]) drain() {
 		b.latest = current
 		b.next = nil
 		b.mu.Unlock()
-		current.output, current.err = current.run()
+		current.output, current.err = recovered(current.run)
 		close(current.done)
 		b.mu.Lock()
 		more = b.next != nil
@@ -106,9 +108,18 @@ func (b *Batcher[In, Out]) drain() {
 
 // Ahead starts a read, so that it shares its round trips with what the caller does next, and returns what waits for its result.
 func Ahead[T any](read func() (T, error)) func() (T, error) {
-	await := sync.OnceValues(read)
+	await := sync.OnceValues(func() (T, error) { return recovered(read) })
 	go await() //nolint:errcheck // it keeps its result
 	return await
+}
+
+// recovered is for a goroutine of our own, where a panic would end the process with no teardown.
+func recovered[T any](work func() (T, error)) (result T, err error) {
+	err = panics.Recovered(func() (err error) {
+		result, err = work()
+		return err
+	})
+	return result, err
 }
 
 // shared makes a read that several checks need once between them. They take any answer that was asked for after since.

@@ -25,44 +25,53 @@ func (r *Replica) Knows(ctx context.Context, resource Resource, object metav1.Ob
 	switch {
 	case apierrors.IsTimeout(err), apierrors.IsNotFound(err):
 		return fmt.Errorf("%w: the apiserver has not caught up with resourceVersion %s", ErrOtherVersion, version)
-	case err == nil && (cached.UID != object.GetUID() || cached.Generation != object.GetGeneration()):
+	case err == nil && !isSameGeneration(cached, object):
 		return fmt.Errorf("%w: it changed while it was being checked", ErrOtherVersion)
 	}
 	return err
 }
 
-// KnowsCached is Knows for one of the many objects that the session has cached. A watch cache
-// takes changes in order, so one request for the newest of them answers for all the checks.
-func (v *View) KnowsCached(ctx context.Context, replica *Replica, resource Resource, object metav1.Object) error {
+// isSameGeneration looks at deletion too, which does not raise a CRD's generation.
+func isSameGeneration(a, b metav1.Object) bool {
+	return a.GetUID() == b.GetUID() && a.GetGeneration() == b.GetGeneration() && a.GetDeletionTimestamp().Equal(b.GetDeletionTimestamp())
+}
+
+// KnowsAmongMany is Knows for when many checks ask at once. One list of the replica's watch cache answers for all that it agrees with.
+func (v *View) KnowsAmongMany(ctx context.Context, replica *Replica, resource Resource, object metav1.Object) error {
 	type key struct {
 		client   *Client
 		resource Resource
 	}
-	// version is empty if nothing was asked.
-	version, err := shared(ctx, v, key{replica.Client, resource}, v.newest(), func(ctx context.Context) (string, error) {
-		newest := v.store(resource.All()).newestObject()
-		if newest == nil {
-			return "", nil
-		}
-		head, err := Decode[metav1.PartialObjectMetadata](newest)
-		if err != nil {
-			return "", err
-		}
-		return head.ResourceVersion, replica.Knows(ctx, resource, head)
+	versions, err := shared(ctx, v, key{replica.Client, resource}, v.newest(), func(ctx context.Context) (map[string]string, error) {
+		return replica.cachedVersions(ctx, resource)
 	})
-	if version == object.GetResourceVersion() || err == nil && IsOlder(object.GetResourceVersion(), version) {
-		return err
+	if err == nil && versions[object.GetName()] == object.GetResourceVersion() {
+		return nil
 	}
 	return replica.Knows(ctx, resource, object)
 }
 
-func (s *store) newestObject() (newest *Object) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, object := range s.objects {
-		if newest == nil || IsOlder(newest.ResourceVersion, object.ResourceVersion) {
-			newest = object
-		}
+// cachedVersions has the resourceVersion of each object in the replica's watch cache, by name.
+func (r *Replica) cachedVersions(ctx context.Context, resource Resource) (map[string]string, error) {
+	request := resource.All().Metadata().request("PartialObjectMetadataList")
+	request.Query.Set("resourceVersion", "0")
+	listed, err := listPage(ctx, r.Client, request)
+	if err != nil {
+		return nil, err
 	}
-	return newest
+	versions := map[string]string{}
+	for _, item := range listed.Items {
+		object, err := newObject(item)
+		if err != nil {
+			return nil, err
+		}
+		versions[object.Name] = object.ResourceVersion
+	}
+	return versions, nil
+}
+
+// ListForAll shows whether the replica reaches etcd, for which any list will do. The first check to ask gives the list, and the rest share its answer.
+func (v *View) ListForAll(ctx context.Context, replica *Replica, list Request) (Response, error) {
+	type key struct{ client *Client }
+	return shared(ctx, v, key{replica.Client}, v.newest(), func(ctx context.Context) (Response, error) { return replica.Do(ctx, list) })
 }

@@ -54,10 +54,10 @@ type replicaFinder struct {
 }
 
 const (
-	// dialsAtOnce is also the least number of connections that are sampled.
-	dialsAtOnce = 4
-	// roundsPerReplica makes missing one of three under random balancing a one in a million event.
-	roundsPerReplica = 3
+	// firstDials is the least number of connections that are sampled. Each further round has twice as many.
+	firstDials = 4
+	// dialsPerReplica makes missing one of three under random balancing a one in a million event.
+	dialsPerReplica = 12
 	// searchAgainAfter spaces out searches that left a gap.
 	searchAgainAfter = 5 * time.Second
 )
@@ -128,7 +128,7 @@ func (v *View) PreloadReplicas() {
 	}
 	finder.begin.Do(func() {
 		v.Preload(apiserverEndpoints())
-		ahead := sync.OnceValue(func() round { return v.session.dialRound(v.session.ctx) })
+		ahead := sync.OnceValue(func() round { return v.session.dialRound(v.session.ctx, firstDials) })
 		finder.ahead.Store(&ahead)
 		go ahead()
 	})
@@ -182,9 +182,9 @@ type round struct {
 	ended time.Time
 }
 
-func (s *Session) dialRound(ctx context.Context) round {
-	met := make([]*Replica, dialsAtOnce)
-	errs := make([]error, dialsAtOnce)
+func (s *Session) dialRound(ctx context.Context, size int) round {
+	met := make([]*Replica, size)
+	errs := make([]error, size)
 	var dials sync.WaitGroup
 	for i := range met {
 		dials.Go(func() { met[i], errs[i] = s.pin(ctx) })
@@ -194,7 +194,7 @@ func (s *Session) dialRound(ctx context.Context) round {
 }
 
 // nextRound takes the one that was begun ahead, if that shows how things are now.
-func (s *Session) nextRound(ctx context.Context) round {
+func (s *Session) nextRound(ctx context.Context, size int) round {
 	const freshFor = time.Second
 	if ahead := s.replicas.ahead.Swap(nil); ahead != nil {
 		made := (*ahead)()
@@ -205,14 +205,15 @@ func (s *Session) nextRound(ctx context.Context) round {
 			replica.Close()
 		}
 	}
-	return s.dialRound(ctx)
+	return s.dialRound(ctx, size)
 }
 
 func (s *Session) search(ctx context.Context, expected int) ([]*Replica, error) {
-	rounds := roundsPerReplica * max(expected, 1)
+	left := dialsPerReplica * max(expected, 1)
 	seen := map[string]*Replica{}
-	for range rounds {
-		made := s.nextRound(ctx)
+	for size := firstDials; left > 0; size *= 2 {
+		made := s.nextRound(ctx, min(size, left))
+		left -= size
 		for _, replica := range made.met {
 			if spare, ok := seen[replica.Name]; ok {
 				spare.Close()

@@ -12,7 +12,8 @@ func Preload(view *kube.View) {
 	view.PreloadReplicas()
 	type key struct{}
 	kube.Local(view, key{}, func(ctx context.Context) *struct{} {
-		go NewMatcher(ctx, view.Aside()) //nolint:errcheck // it remembers who we are, and the next call reports a failure
+		// It remembers who we are, and the next call reports a failure.
+		kube.Ahead(func() (Matcher, error) { return NewMatcher(ctx, view.Aside()) })
 		return &struct{}{}
 	})
 }

@@ -25,9 +25,6 @@ import (
 	"github.com/phasegate/phasegate/internal/job"
 )
 
-// Name is the one by which kubetest2 looks for it.
-const Name = "kubetest2-phasegate"
-
 // Execute runs the program, and returns its exit code.
 func Execute(ctx context.Context, args []string) int {
 	if err := run(ctx, args); err != nil {

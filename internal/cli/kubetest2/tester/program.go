@@ -23,9 +23,6 @@ import (
 	"github.com/phasegate/phasegate/internal/job/selection"
 )
 
-// Name is the one by which a deployer looks for it.
-const Name = "kubetest2-tester-phasegate"
-
 // Execute runs the program, and returns its exit code.
 func Execute(ctx context.Context, args []string) int {
 	err := run(ctx, args)
@@ -53,7 +50,7 @@ type tester struct {
 }
 
 func parse(args []string) (*tester, error) {
-	t := &tester{flags: pflag.NewFlagSet(Name, pflag.ContinueOnError)}
+	t := &tester{flags: pflag.NewFlagSet("kubetest2-tester-phasegate", pflag.ContinueOnError)}
 	t.flags.SetOutput(io.Discard)
 	t.flags.SortFlags = false
 	t.flags.BoolVarP(&t.help, "help", "h", false, "show this help")
