@@ -177,53 +177,90 @@ func (m mishap) explains(t *testing.T, err error, action string) {
 }
 
 func TestAKillAtAnyCreationLeaksNothing(t *testing.T) {
-	tryCalls(t, newAccount(t, fakeaws.Config{}), shapes[:2], `:Create\w+#1$`, leastCalls/2, trial{killedAfter, false})
+	account := newAccount(t, fakeaws.Config{})
+	for _, calls := range learnCalls(t, account, shapes[:2], `:Create\w+#1$`, leastCalls/2) {
+		t.Run(calls.shape.name, func(t *testing.T) { calls.try(t, account.In(t), trial{killedAfter, false}) })
+	}
 }
 
 func TestEveryCallSurvivesEveryFaultAlone(t *testing.T) {
 	testkit.Long(t)
 	account := newAccount(t, fakeaws.Config{Behaviour: patient})
-	addStrangers(t, account)
-	tryCalls(t, account, shapes, ".", 2*leastCalls,
-		trial{denial, false}, trial{denial, true}, trial{serverError, true}, trial{lostRequest, true}, trial{lostReply, true},
-		trial{killedAfter, true}, trial{killedAfter, false}, trial{killedBefore, true}, trial{killedBefore, false})
+	for _, calls := range learnCalls(t, account, shapes, ".", 2*leastCalls) {
+		t.Run(calls.shape.name, func(t *testing.T) {
+			account := account.In(t)
+			account.Wipe()
+			addStrangers(t, account)
+			calls.try(t, account,
+				trial{denial, false}, trial{denial, true}, trial{serverError, true}, trial{lostRequest, true}, trial{lostReply, true},
+				trial{killedAfter, true}, trial{killedAfter, false}, trial{killedBefore, true}, trial{killedBefore, false})
+		})
+	}
 }
 
-// tryCalls takes a pattern for ACTION#NTH. It learns the calls from a bring-up with no fault, so that a new one is covered unasked.
-func tryCalls(t *testing.T, account fakeaws.Tested, shapes []shape, pattern string, least int, trials ...trial) {
-	tried, chosen := map[string]bool{}, regexp.MustCompile(pattern)
+// nthCall is one request of a bring-up, counted from 1 among those of its action.
+type nthCall struct {
+	action string
+	nth    int
+}
+
+func (c nthCall) String() string { return fmt.Sprintf("%s#%d", c.action, c.nth) }
+
+// someCalls are a few of a shape's, and whole is what the shape makes when nothing fails.
+type someCalls struct {
+	shape shape
+	calls []nthCall
+	whole []string
+}
+
+// learnCalls takes a pattern for ACTION#NTH. It learns the calls from a bring-up with no fault, so that a new one is covered unasked.
+func learnCalls(t *testing.T, account fakeaws.Tested, shapes []shape, pattern string, least int) (all []someCalls) {
+	const few = 3
+	known, chosen := map[nthCall]bool{}, regexp.MustCompile(pattern)
 	for _, s := range shapes {
 		options := s.in(t, account)
 		before, earlier := account.List(), len(account.Calls())
 		clean := newRun(t, account, options).mustAct()
 		actions, whole := mutations(account.Calls()[earlier:]), billed(account, before)
 		testkit.Must(t, clean.down())
+		var calls []nthCall
 		seen := map[string]int{}
 		for _, action := range actions {
 			seen[action]++
-			call := fmt.Sprintf("%s#%d", action, seen[action])
-			if tried[call] && action != s.differs || !chosen.MatchString(call) {
-				continue
-			}
-			tried[call] = true
-			for _, trial := range trials {
-				t.Run(fmt.Sprintf("%s/%s/%s/resumes=%t", s.name, call, trial.name, trial.resumes), func(t *testing.T) {
-					account, r := account.In(t), newRun(t, account, options)
-					r.suffer(account, "", action, seen[action], trial.mishap)
-					if trial.resumes {
-						r.mustAct()
-						if made := billed(account, before); !slices.Equal(made, whole) {
-							t.Fatalf("it made %q, not %q", made, whole)
-						}
-					}
-					testkit.Must(t, r.down())
-					account.IsAsItWas(before)
-				})
+			call := nthCall{action, seen[action]}
+			if (!known[call] || action == s.differs) && chosen.MatchString(call.String()) {
+				known[call] = true
+				calls = append(calls, call)
 			}
 		}
+		for some := range slices.Chunk(calls, few) {
+			all = append(all, someCalls{s, some, whole})
+		}
 	}
-	if len(tried) < least {
-		t.Fatalf("only %d calls were tried", len(tried))
+	if len(known) < least {
+		t.Fatalf("only %d calls were found", len(known))
+	}
+	return all
+}
+
+func (c someCalls) try(t *testing.T, account fakeaws.Tested, trials ...trial) {
+	options := c.shape.in(t, account)
+	before := account.List()
+	for _, call := range c.calls {
+		for _, trial := range trials {
+			t.Run(fmt.Sprintf("%s/%s/resumes=%t", call, trial.name, trial.resumes), func(t *testing.T) {
+				account, r := account.In(t), newRun(t, account, options)
+				r.suffer(account, "", call.action, call.nth, trial.mishap)
+				if trial.resumes {
+					r.mustAct()
+					if made := billed(account, before); !slices.Equal(made, c.whole) {
+						t.Fatalf("it made %q, not %q", made, c.whole)
+					}
+				}
+				testkit.Must(t, r.down())
+				account.IsAsItWas(before)
+			})
+		}
 	}
 }
 

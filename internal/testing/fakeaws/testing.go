@@ -2,6 +2,7 @@ package fakeaws
 
 import (
 	"context"
+	"net/http"
 	"os"
 	"strings"
 	"sync"
@@ -53,6 +54,17 @@ func (a Tested) Setenv() {
 	for _, variable := range a.Env() {
 		name, value, _ := strings.Cut(variable, "=")
 		a.t.Setenv(name, value)
+	}
+}
+
+// Wipe empties moto, whose lists slow down with all that it has ever held. No run may be up.
+func (a Tested) Wipe() {
+	a.t.Helper()
+	response, err := http.Post(a.config.Moto.URL+"/moto-api/reset", "", nil)
+	testkit.Must(a.t, err)
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		a.t.Fatalf("moto was not reset: %s", response.Status)
 	}
 }
 
