@@ -170,7 +170,8 @@ func TestOnlyAddonsThatNodesNeedComeBeforeThem(t *testing.T) {
 	r := newRun(t, account, Options{Addons: []string{"vpc-cni", "kube-proxy", "coredns", "metrics-server", webhookAddon}})
 	testkit.Must(t, r.act(testkit.Context(t), createAddonsPhase))
 	made := slices.DeleteFunc(account.List(), func(line string) bool { return !strings.HasPrefix(line, "add-on ") })
-	if !slices.Equal(made, []string{"add-on " + identityAgent, "add-on kube-proxy", "add-on vpc-cni"}) {
+	const ours = " of phasegate-r1"
+	if !slices.Equal(made, []string{"add-on " + identityAgent + ours, "add-on kube-proxy" + ours, "add-on vpc-cni" + ours}) {
 		t.Errorf("before the nodes there is %q", made)
 	}
 	testkit.Must(t, r.down())

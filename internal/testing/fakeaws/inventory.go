@@ -78,9 +78,14 @@ func (a *AWS) Inventory(ctx context.Context) (all []string, _ error) {
 		})...)
 	}
 	for _, c := range a.clusters {
-		all = slices.Concat(all, []string{"cluster " + c.Name},
+		all = append(all, "cluster "+c.Name)
+		parts := slices.Concat(
 			lines("association", c.plane.hosted.all(), func(a association) *string { return &a.Account }),
 			lines("node-group", slices.Collect(maps.Keys(c.groups)), aws.String), lines("add-on", slices.Collect(maps.Keys(c.addons)), aws.String))
+		// Two clusters can have parts of one name.
+		for _, part := range parts {
+			all = append(all, part+" of "+c.Name)
+		}
 	}
 	slices.Sort(all)
 	return all, nil
