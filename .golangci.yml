@@ -50,7 +50,7 @@ linters:
           - github.com/phasegate/phasegate/framework/report
         deployer:
           list-mode: lax
-          files: ["**/deployer/**", "!$test"]
+          files: ["**/deployer/**", "!**/internal/cli/**", "!$test"]
           deny: *ours
           allow:
           - github.com/phasegate/phasegate/internal/base
