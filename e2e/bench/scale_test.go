@@ -67,21 +67,23 @@ func BenchmarkScale(b *testing.B) {
 		time.Sleep(digestion)
 		var took samples
 		var peaks []float64
-		var last time.Time
+		var requests, readings []int
 		for range cmp.Or(*trials, 7) {
-			last = time.Now()
+			began := time.Now()
 			result := c.sh.Run(0, "peer", "peak-memory", "phasegate", "wait", "-A")
-			took = append(took, time.Since(last))
+			took = append(took, time.Since(began))
 			testkit.Contains(b, result.Stderr, " 0 partial")
 			peak, err := strconv.ParseFloat(result.Stdout, 64)
 			testkit.Must(b, err)
 			peaks = append(peaks, peak/1024)
+			audited := c.requestsSince(began)
+			requests = append(requests, len(audited))
+			readings = append(readings, scrapes(audited))
 		}
-		requests := c.requestsSince(last)
 		seconds, mebibytes = append(seconds, took.median().Seconds()), append(mebibytes, slices.Max(peaks))
-		sent = append(sent, float64(len(requests)))
+		sent = append(sent, float64(median(requests)))
 		rows = append(rows, fmt.Sprintf("| %d CRDs, %d webhooks, %d nodes, %d pods | %s | %.0f MiB | %d | %d |",
-			20*tenants, tenants, nodesPerTenant*tenants, 100*tenants, took.cells(), slices.Max(peaks), len(requests), scrapes(requests)))
+			20*tenants, tenants, nodesPerTenant*tenants, 100*tenants, took.cells(), slices.Max(peaks), median(requests), median(readings)))
 	}
 	heading("wait -A on a large cluster")
 	fmt.Printf("| | Median | Middle half | Trials | Peak memory | Requests | Scrapes |\n|%s\n%s\n\n", strings.Repeat(" --- |", 7), strings.Join(rows, "\n"))

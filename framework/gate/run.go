@@ -59,7 +59,7 @@ func (g Gate) start(ctx context.Context, cluster Cluster, mode kube.Mode) (*run,
 		observe: func(check Check, view *kube.View) Observation { return observe(ctx, check, view) },
 	}
 	for _, check := range g.Checks {
-		r.roots = append(r.roots, r.add(check))
+		r.roots = append(r.roots, r.add(check, r.began))
 	}
 	r.regroup()
 	return r, nil
@@ -90,9 +90,9 @@ func (r *run) stop() {
 	r.awaitTasks()
 }
 
-func (r *run) add(check Check) *entry {
+func (r *run) add(check Check, began time.Time) *entry {
 	e := newEntry(check)
-	r.look(e)
+	r.lookSince(e, began)
 	return e
 }
 
@@ -135,7 +135,9 @@ func (r *run) step(ctx context.Context, alarm <-chan time.Time) bool {
 	return true
 }
 
-func (r *run) look(e *entry) {
+func (r *run) look(e *entry) { r.lookSince(e, time.Now()) }
+
+func (r *run) lookSince(e *entry, began time.Time) {
 	if e.isDone() {
 		return
 	}
@@ -145,7 +147,7 @@ func (r *run) look(e *entry) {
 	}
 	e.sleep()
 	var view *kube.View
-	view = r.session.View(func() { r.wake(e, &view) })
+	view = r.session.ViewSince(began, func() { r.wake(e, &view) })
 	if !r.heldSince.IsZero() && !r.pollHolding {
 		view.SetConfirming(r.heldSince)
 	}
@@ -153,7 +155,7 @@ func (r *run) look(e *entry) {
 	e.view = view
 	e.running = true
 	e.outdated = false
-	e.looking = time.Now()
+	e.looking = began
 	work := func() {
 		observation := r.observe(e.check, view)
 		r.post(func() { r.record(e, observation) })
@@ -227,6 +229,7 @@ func (r *run) record(e *entry, observation Observation) {
 
 // regroup starts the members that groups have gained and drops those that they have lost.
 func (r *run) regroup() {
+	began := time.Now()
 	previous := r.members
 	r.members = map[string]*entry{}
 	r.entries = nil
@@ -239,7 +242,7 @@ func (r *run) regroup() {
 			}
 			member, ok := previous[check.key()]
 			if !ok {
-				member = r.add(check)
+				member = r.add(check, began)
 			}
 			r.members[check.key()] = member
 			visit(member)

@@ -36,6 +36,26 @@ func TestAStoreWakesOnlyTheViewsThatReadWhatChanged(t *testing.T) {
 	}
 }
 
+func TestANamespaceIsReadFromTheCacheOfAllWhileThatWorks(t *testing.T) {
+	ours, theirs := &Object{Namespace: "a", Name: "web"}, &Object{Namespace: "b", Name: "web"}
+	all := newStore(Pods.All())
+	session := &Session{client: &Client{}, values: map[any]any{Pods.All(): all}}
+	if session.widerStore(Pods.In("a")) != nil {
+		t.Error("it was used before its first list")
+	}
+	all.replace(map[string]*Object{ours.key(): ours, theirs.key(): theirs}, nil)
+	woken := false
+	found, err := session.View(func() { woken = true }).Objects(t.Context(), Pods.In("a"), nil)
+	all.update(theirs, true)
+	if len(found) != 1 || found[0] != ours || err != nil || woken {
+		t.Errorf("read %v and %v; woken by another namespace is %t", found, err, woken)
+	}
+	all.replace(nil, http.ErrServerClosed)
+	if !woken || session.widerStore(Pods.In("a")) != nil {
+		t.Errorf("it is still used once it has failed; woken is %t", woken)
+	}
+}
+
 func TestOnlyTheAuthorizersRefusalIsAMissingRight(t *testing.T) {
 	for message, want := range map[string]bool{
 		`pods is forbidden: User \"a\" cannot list resource \"pods\"`: true,

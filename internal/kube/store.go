@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 )
 
@@ -37,8 +38,10 @@ func (q Query) Metadata() Query {
 
 // interest is what a view read: one object by key, or else all that match a selector.
 type interest struct {
-	key      string
-	selector labels.Selector
+	key string
+	// namespace limits the selector, unless it is empty.
+	namespace string
+	selector  labels.Selector
 }
 
 func (i interest) covers(object *Object) bool {
@@ -47,6 +50,8 @@ func (i interest) covers(object *Object) bool {
 		return false
 	case i.selector == nil:
 		return i.key == object.key()
+	case i.namespace != "" && i.namespace != object.Namespace:
+		return false
 	}
 	return i.selector.Matches(object.Labels)
 }
@@ -77,6 +82,26 @@ func newStore(query Query) *store {
 	return &store{
 		query: query, loaded: make(chan struct{}), deleted: map[string]*Object{}, readers: map[*View][]interest{}, interrupt: func() {},
 	}
+}
+
+// widerStore returns the working cache of all namespaces, if there is one, for a query that has no cache of its own.
+func (s *Session) widerStore(query Query) *store {
+	everywhere := query
+	everywhere.Namespace = metav1.NamespaceAll
+	s.mu.Lock()
+	_, hasOwn := s.values[query]
+	wider, found := s.values[everywhere].(*store)
+	s.mu.Unlock()
+	if hasOwn || !found || !wider.isWorking() {
+		return nil
+	}
+	return wider
+}
+
+func (s *store) isWorking() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.objects != nil && s.err == nil
 }
 
 // hear is called with the lock held.

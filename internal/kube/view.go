@@ -40,9 +40,11 @@ type View struct {
 
 // View starts an observation. wake, which may be nil and must not block, is
 // called when something that the view read has changed.
-func (s *Session) View(wake func()) *View {
-	now := time.Now()
-	return &View{session: s, wake: wake, began: now, knownAt: now}
+func (s *Session) View(wake func()) *View { return s.ViewSince(time.Now(), wake) }
+
+// ViewSince is View for observations that count as beginning together, and so can share every answer asked for since.
+func (s *Session) ViewSince(began time.Time, wake func()) *View {
+	return &View{session: s, wake: wake, began: began, knownAt: began}
 }
 
 // Release stops the view's wake-ups.
@@ -154,6 +156,9 @@ func (v *View) Config() *rest.Config {
 }
 
 func (v *View) store(query Query) *store {
+	if wider := v.session.widerStore(query); wider != nil {
+		return wider
+	}
 	return Local(v, query, func(ctx context.Context) *store {
 		created := newStore(query)
 		v.session.stores = append(v.session.stores, created) // Local holds the lock
@@ -249,7 +254,7 @@ func (v *View) Objects(ctx context.Context, query Query, selector labels.Selecto
 	if selector == nil {
 		selector = labels.Everything()
 	}
-	found, err := v.read(ctx, query, interest{selector: selector})
+	found, err := v.read(ctx, query, interest{namespace: query.Namespace, selector: selector})
 	slices.SortFunc(found, func(a, b *Object) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
