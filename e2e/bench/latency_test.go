@@ -49,7 +49,7 @@ func BenchmarkRollout(b *testing.B) {
 			return took
 		}}
 	}
-	results := compare("From a Deployment's last pod turning ready to the exit", 21,
+	results := compare("From a Deployment's last pod turning ready to the exit", 41,
 		rollout(peers.Phasegate, 0, 0), rollout(peers.Kubectl, 0, 0), rollout(peers.Kstatus, 0, 0), rollout(peers.Helm, 7, 0), rollout(peers.E2EFramework, 5, 5*time.Second))
 	target(b, "÷ kubectl rollout status", results.ratio(peers.Phasegate, peers.Kubectl), 1)
 	target(b, "÷ kstatus", results.ratio(peers.Phasegate, peers.Kstatus), 1.1)
