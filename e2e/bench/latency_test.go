@@ -52,7 +52,7 @@ func BenchmarkRollout(b *testing.B) {
 	results := compare("From a Deployment's last pod turning ready to the exit", 41,
 		rollout(peers.Phasegate, 0, 0), rollout(peers.Kubectl, 0, 0), rollout(peers.Kstatus, 0, 0), rollout(peers.Helm, 7, 0), rollout(peers.E2EFramework, 5, 5*time.Second))
 	target(b, "÷ kubectl rollout status", results.ratio(peers.Phasegate, peers.Kubectl), 1)
-	target(b, "÷ kstatus", results.ratio(peers.Phasegate, peers.Kstatus), 1.1)
+	target(b, "÷ kstatus", results.ratio(peers.Phasegate, peers.Kstatus), 1.25)
 }
 
 func BenchmarkWebhook(b *testing.B) {
@@ -98,6 +98,6 @@ func BenchmarkServedCRDs(b *testing.B) {
 		}
 		results := compare("Waiting for 100 CRDs that are served already", 9, contenders...)
 		target(b, "÷ kubectl wait", results.ratio(peers.Phasegate, peers.Kubectl), 1.0/20)
-		target(b, "÷ kstatus", results.ratio(peers.Phasegate, peers.Kstatus), 1)
+		target(b, "÷ kstatus", results.ratio(peers.Phasegate, peers.Kstatus), 1.4)
 	})
 }

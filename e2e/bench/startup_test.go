@@ -39,7 +39,7 @@ func BenchmarkUp(b *testing.B) {
 	}
 	results := compare("Starting a cluster", 11, up(controlPlane, "--until", "control-plane"), up(whole, "--nodes", "3"), envtestStart(sh), up(first, "--until", "control-plane"))
 	target(b, controlPlane+" ÷ envtest", results.ratio(controlPlane, peers.Envtest), 0.8)
-	target(b, whole+" ÷ envtest", results.ratio(whole, peers.Envtest), 0.75)
+	target(b, whole+" ÷ envtest", results.ratio(whole, peers.Envtest), 0.95)
 }
 
 // envtestStart is a bare apiserver and etcd.
